@@ -1,0 +1,1 @@
+"""One builder per dataset: file names, splits and class names."""

@@ -1,0 +1,1 @@
+"""Multi-modal gesture recognition on JAX and Flax."""

@@ -1,0 +1,1 @@
+"""Built datasets, protocols and the input pipeline."""

@@ -1,0 +1,9 @@
+"""Errors that the commands show as one message, without a traceback."""
+
+
+class UserError(Exception):
+    """A problem that the user can fix. The message names the cause and the fix."""
+
+
+class ClipError(UserError):
+    """One clip cannot be used. A build skips it and records the message as the reason."""

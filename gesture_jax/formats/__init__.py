@@ -1,0 +1,1 @@
+"""File readers and the encoding of stored frames."""

@@ -1,0 +1,1 @@
+"""Which network, sampling and schedule each stream gets."""

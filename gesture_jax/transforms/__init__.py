@@ -1,0 +1,1 @@
+"""From a modality's frames to a network's input: sampling, augmentation and mirroring."""
