@@ -1,0 +1,1 @@
+"""The networks, as Flax Linen modules, and the import of pretrained weights."""
