@@ -90,7 +90,7 @@ class Figure:
             "pelvis": (0, 0, 0),
             "spine": (0, 0.25, 0),
             "thorax": (0, 0.51, 0),
-            "nose": (0, 0.66, -0.1),
+            "nose": (0, 0.66, -0.08),
             "head": (0, 0.77, 0),
         }
         joints = {name: self.height * np.array(place) for name, place in trunk.items()}
@@ -119,6 +119,7 @@ class Figure:
             Capsule(thorax, skull, 0.048, "head", self.skin),
             Capsule(skull - 0.04 * up, skull, 0.1, "head", self.skin),
             Capsule(skull - 0.035 * ahead, skull + 0.03 * up - 0.018 * ahead, 0.102, "head", self.hair),
+            Capsule(pose["left_hip"], pose["right_hip"], 0.078 * girth, "torso", self.trousers),
             Capsule(pelvis + 0.11 * up, thorax - 0.13 * up, 0.118 * girth, "torso", self.shirt),
         ]
         for side, sign in SIDES.items():
