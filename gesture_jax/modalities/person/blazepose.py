@@ -1,0 +1,59 @@
+"""The default extractor: Google's BlazePose, with our own search, tracking and body parts."""
+
+from functools import cache, partial
+
+import numpy as np
+
+from gesture_jax.formats.video import Video
+from gesture_jax.modalities.person.joints import bridged, smoothed, stretches, to_h36m
+from gesture_jax.modalities.person.networks import Detector, Landmarker
+from gesture_jax.modalities.person.parts import label_parts
+from gesture_jax.modalities.person.search import newcomers
+from gesture_jax.modalities.person.sighting import HIPS
+from gesture_jax.modalities.person.target import Target
+from gesture_jax.modalities.person.tracking import Track, track_target
+from gesture_jax.modalities.person.weights import DETECTOR, LANDMARKER, fetch_weights
+
+
+class BlazePose:
+    """An Extractor. Instances share their process's interpreters, so call them from one thread at a time."""
+
+    def __init__(self, weights: str = "") -> None:
+        self.weights = weights
+
+    def __call__(self, video: Video) -> Target:
+        return to_target(self.track(video), *video.shape[:3])
+
+    def track(self, video: Video) -> Track:
+        """The target's 33 landmarks and mask in the frames where they are seen, as the network gives them."""
+        detect, look = _networks(self.weights)
+        return track_target(video, partial(newcomers, detect, look), look)
+
+
+@cache
+def _networks(weights: str) -> tuple[Detector, Landmarker]:
+    folder = fetch_weights(weights)
+    return Detector(folder / DETECTOR), Landmarker(folder / LANDMARKER)
+
+
+def to_target(track: Track, length: int, height: int, width: int) -> Target:
+    """Bridges the track's short gaps, smooths its joints and labels its body parts."""
+    target = Target(
+        parts=np.zeros((length, height, width), np.uint8),
+        pose=np.zeros((length, 17, 3), np.float32),
+        pixels=np.zeros((length, 17, 2), np.float32),
+        found=np.zeros(length, bool),
+    )
+    for seen in stretches(np.array(sorted(track))):
+        frames = np.arange(seen[0], seen[-1] + 1)
+        pixels = bridged(seen, np.stack([track[frame].pixels for frame in seen]))
+        world = bridged(seen, np.stack([track[frame].world for frame in seen]))
+        target.found[frames] = True
+        target.pixels[frames] = smoothed(to_h36m(pixels))
+        target.pose[frames] = smoothed(to_h36m(world - world[:, HIPS].mean(axis=1, keepdims=True)))
+        # Parts follow the unsmoothed landmarks, which match their frame. A gap borrows the nearest mask.
+        for frame, in_picture, in_world in zip(frames, pixels, world, strict=True):
+            nearest = track[seen[np.abs(seen - frame).argmin()]]
+            mask = nearest.mask(height, width, shift=(in_picture - nearest.pixels).mean(axis=0))
+            target.parts[frame] = label_parts(mask, in_picture, in_world)
+    return target

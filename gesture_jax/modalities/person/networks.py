@@ -1,0 +1,139 @@
+"""BlazePose's detector and landmark network under LiteRT, decoded as MediaPipe's graphs do."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+from jaxtyping import Float, UInt8
+from scipy.special import expit
+
+from gesture_jax.modalities.person.sighting import (
+    EARS,
+    NOSE,
+    SHOULDERS,
+    Affine,
+    Frame,
+    Point,
+    Region,
+    Sighting,
+)
+
+PADDING = 1.25  # a person's region, over the circle that holds the body
+
+
+class Detection(NamedTuple):
+    score: float
+    face: Point
+    region: Region
+
+
+class _Network:
+    def __init__(self, path: Path) -> None:
+        self._interpreter = Interpreter(model_content=path.read_bytes(), num_threads=1)
+        self._interpreter.allocate_tensors()
+        (self._input,) = self._interpreter.get_input_details()
+        self._outputs = self._interpreter.get_output_details()
+
+    def _run(self, image: Float[np.ndarray, "size size 3"]) -> list[np.ndarray]:
+        self._interpreter.set_tensor(self._input["index"], image[None])
+        self._interpreter.invoke()
+        return [self._interpreter.get_tensor(output["index"])[0] for output in self._outputs]
+
+
+def _anchors(size: int, stride: int, per_cell: int) -> Float[np.ndarray, "anchors 2"]:
+    centres = np.arange(stride / 2, size, stride)
+    return np.stack(np.meshgrid(centres, centres), axis=-1).reshape(-1, 2).repeat(per_cell, axis=0)
+
+
+class Detector(_Network):
+    """Proposes people in one tile of a frame."""
+
+    SIZE = 224
+    ANCHORS = np.concatenate([_anchors(SIZE, 8, 2), _anchors(SIZE, 16, 2), _anchors(SIZE, 32, 6)])
+    MIN_SCORE = 0.3  # generous, since the landmark network has the last word
+
+    def __call__(self, frame: Frame, tile: Region) -> list[Detection]:
+        to_frame = tile.to_frame(self.SIZE)
+        boxes, logits = self._run(
+            _crop(frame, to_frame, self.SIZE, cv2.BORDER_CONSTANT) / np.float32(127.5) - 1
+        )
+        scores = expit(logits[:, 0])
+        likely = scores > self.MIN_SCORE
+        scores, boxes = scores[likely], boxes[likely].reshape(-1, 6, 2)
+        face_widths = np.abs(boxes[:, 1, 0])
+        points = boxes[:, [0, 2, 3]] + self.ANCHORS[likely, None]  # face, hips, top of the body's circle
+        detections = []
+        while scores.any():  # average the proposals that share the best one's face
+            best = scores.argmax()
+            same_face = np.linalg.norm(points[:, 0] - points[best, 0], axis=1) <= face_widths[best] / 2
+            face, hips, top = _mapped(np.average(points, axis=0, weights=scores * same_face), to_frame)
+            detections.append(Detection(float(scores[best]), face, _around(hips, top)))
+            scores = scores * ~same_face
+        return detections
+
+
+class Landmarker(_Network):
+    """Describes the person in a region of a frame."""
+
+    SIZE = 256
+
+    def __call__(self, frame: Frame, region: Region) -> Sighting:
+        to_frame = region.to_frame(self.SIZE)
+        image = _crop(frame, to_frame, self.SIZE, cv2.BORDER_REPLICATE)
+        landmarks, presence, mask_logits, heat, world = self._run(image / np.float32(255))
+        points, peaks = _refined(landmarks.reshape(39, 5)[:, :2] / self.SIZE, heat)
+        pixels = _mapped(points * self.SIZE, to_frame)
+        world = world.reshape(39, 3)[:33]
+        world[:, :2] = world[:, :2] @ to_frame[:, :2].T * self.SIZE / region.side  # undo the region's turn
+        matte = (16 * mask_logits[..., 0] + 128).clip(0, 255).astype(np.uint8)
+        return Sighting(
+            pixels=pixels[:33],
+            world=world * (1, -1, 1),
+            # The presence output alone is sure of furniture too; the heat maps are not.
+            confidence=float(min(presence[0], peaks[[NOSE, *EARS, *SHOULDERS]].mean())),
+            colours=_colours(image, matte),
+            region=_around(*pixels[33:35]),
+            matte=matte,
+            matte_to_frame=to_frame,
+        )
+
+
+def _crop(frame: Frame, to_frame: Affine, size: int, border: int) -> Frame:
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(frame, to_frame, (size, size), flags=flags, borderMode=border)
+
+
+def _mapped(points: Float[np.ndarray, "n 2"], affine: Affine) -> Float[np.ndarray, "n 2"]:
+    return points @ affine[:, :2].T + affine[:, 2]
+
+
+def _around(hips: Point, top: Point) -> Region:
+    up = PADDING * (top - hips)
+    return Region(hips, up if up.any() else np.array([0.0, -1.0]))
+
+
+def _refined(
+    points: Float[np.ndarray, "n 2"], heat: Float[np.ndarray, "cells cells n"]
+) -> tuple[Float[np.ndarray, "n 2"], Float[np.ndarray, " n"]]:
+    """Moves each point (0..1) to the centroid of its heat in 7 x 7 cells, if the peak there is high enough.
+
+    Also returns the peaks.
+    """
+    cells = len(heat)
+    window = (points * cells).astype(int)[..., None] + np.arange(-3, 4)  # point, x or y, offset
+    inside = (window >= 0) & (window < cells)
+    inside &= inside[..., 3, None]
+    columns, rows = window.clip(0, cells - 1).swapaxes(0, 1)
+    weights = expit(heat[rows[:, :, None], columns[:, None], np.arange(len(points))[:, None, None]])
+    weights *= inside[:, 1, :, None] & inside[:, 0, None]
+    peaks = weights.max(axis=(1, 2))
+    marginals = np.stack([weights.sum(axis=1), weights.sum(axis=2)], axis=1)
+    centroids = (marginals * window).sum(axis=2) / np.maximum(marginals.sum(axis=2), 1e-9)
+    return np.where(peaks[:, None] >= 0.5, centroids / cells, points), peaks
+
+
+def _colours(image: Frame, matte: UInt8[np.ndarray, "size size"]) -> Float[np.ndarray, " bins"]:
+    counts = cv2.calcHist([image], [0, 1, 2], (matte > 127).view(np.uint8), [6] * 3, [0, 256] * 3).ravel()
+    return counts / max(counts.sum(), 1)

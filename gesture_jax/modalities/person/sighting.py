@@ -1,0 +1,64 @@
+"""Where a person is in a frame, and what the landmark network saw there."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float, UInt8
+
+Frame = UInt8[np.ndarray, "height width 3"]
+Point = Float[np.ndarray, " 2"]
+Affine = Float[np.ndarray, "2 3"]
+
+# Among BlazePose's 33 landmarks; pairs are left, then right.
+NOSE = 0
+EARS, SHOULDERS, ELBOWS, WRISTS = [7, 8], [11, 12], [13, 14], [15, 16]
+PINKIES, INDEXES = [17, 18], [19, 20]
+HIPS, KNEES, ANKLES, TOES = [23, 24], [25, 26], [27, 28], [31, 32]
+
+
+def distance(a: Point, b: Point) -> float:
+    return float(np.hypot(*(a - b)))
+
+
+@dataclass(frozen=True)
+class Region:
+    """A turned square of the frame. A person's is centred on the hips, with the head towards `up`."""
+
+    centre: Point
+    up: Point  # from the centre to the middle of the top edge
+
+    @property
+    def side(self) -> float:
+        return 2 * float(np.hypot(*self.up))
+
+    def to_frame(self, size: int) -> Affine:
+        """The map from a `size` x `size` picture of the region to the frame."""
+        x, y = self.up * 2 / size
+        linear = np.array([[-y, -x], [x, -y]])
+        return np.column_stack([linear, self.centre - linear.sum(axis=1) * size / 2])
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """One person in one frame."""
+
+    pixels: Float[np.ndarray, "33 2"]
+    world: Float[np.ndarray, "33 3"]  # metres from the hips, axes as in body.py
+    confidence: float
+    colours: Float[np.ndarray, " bins"]  # the person's colour histogram, which sums to 1
+    region: Region  # where to look for them in a neighbouring frame
+    matte: UInt8[np.ndarray, "size size"]  # above 127 on the person
+    matte_to_frame: Affine
+
+    @property
+    def head(self) -> Point:
+        return self.pixels[EARS].mean(axis=0)
+
+    def has_head_at(self, point: Point) -> bool:
+        return distance(self.head, point) < 0.07 * self.region.side
+
+    def mask(self, height: int, width: int, shift: Point | float = 0.0) -> Bool[np.ndarray, "height width"]:
+        to_frame = self.matte_to_frame.copy()
+        to_frame[:, 2] += shift
+        return cv2.warpAffine(self.matte, to_frame, (width, height)) > 127

@@ -1,0 +1,111 @@
+"""Follows people through a clip and chooses its target."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from gesture_jax.errors import ClipError
+from gesture_jax.formats.video import Video
+from gesture_jax.modalities.person.sighting import Frame, Region, Sighting, distance
+from gesture_jax.modalities.person.target import NOBODY
+
+SEARCH_EVERY = 32  # frames, at most
+PATIENCE = 15  # frames to wait for a lost person where they were last seen
+PLAUSIBLE = 0.45  # the confidence that keeps a track going
+MAX_STEP = 0.2  # of the head between sightings, in sides of the person's region
+MAX_GROWTH = 1.5  # of that region between sightings
+ALIKE = 0.8  # the Bhattacharyya coefficient between two views of one person's colours, at least
+COLOUR_MEMORY = 0.95  # per frame
+CENTRE_WIDTH = 0.18  # the standard deviation of `centrality`, in frame widths
+
+Track = dict[int, Sighting]  # by frame
+Look = Callable[[Frame, Region], Sighting]
+Search = Callable[[Frame, Sequence[Sighting]], list[Sighting]]
+
+
+def track_target(video: Video, search: Search, look: Look) -> Track:
+    """The sightings of the clip's target.
+
+    Searching is dear, so it runs on a few frames. Whoever is most prominent in one of them is followed
+    both ways in time, as is anyone who may be such a person back in view. Other bystanders cost nothing more.
+    """
+    width = video.shape[2]
+    searches = math.ceil((len(video) - 1) / SEARCH_EVERY) + 1
+    tracks: list[Track] = []
+    for frame in np.linspace(0, len(video) - 1, searches, dtype=int).tolist():
+        known = [track[frame] for track in tracks if frame in track]
+        new = search(video[frame], known)
+        leader = max([*known, *new], key=lambda person: prominence(person, width), default=None)
+        for person in new:
+            missing = [track for track in tracks if frame not in track]
+            if person is leader or any(_alike(_colours(track), person.colours) for track in missing):
+                earlier = _follow(video, range(frame - 1, -1, -1), person, look, tracks)
+                later = _follow(video, range(frame + 1, len(video)), person, look, tracks)
+                _add(tracks, earlier | {frame: person} | later)
+    if not tracks:
+        raise ClipError(NOBODY)
+    return choose(tracks, width)
+
+
+def centrality(person: Sighting, width: int) -> float:
+    """1 in the middle of the picture, falling towards 0 at its left and right edges."""
+    return math.exp(-0.5 * ((person.region.centre[0] / width - 0.5) / CENTRE_WIDTH) ** 2)
+
+
+def prominence(person: Sighting, width: int) -> float:
+    """Position decides; among people who are about equally central, the larger is nearer the camera."""
+    return centrality(person, width) * person.region.side
+
+
+def choose(tracks: Sequence[Track], width: int) -> Track:
+    """Each frame votes for its most prominent person. A vote for someone near the edge counts for little."""
+    votes = np.zeros(len(tracks))
+    for frame in set().union(*tracks):
+        leader = np.argmax([prominence(track[frame], width) if frame in track else -1 for track in tracks])
+        votes[leader] += centrality(tracks[leader][frame], width)
+    return tracks[votes.argmax()]
+
+
+def _follow(video: Video, frames: range, person: Sighting, look: Look, others: Sequence[Track]) -> Track:
+    """Follows a person until they are lost, or until they turn out to be someone already followed."""
+    track: Track = {}
+    colours, misses = person.colours, 0
+    for frame in frames:
+        seen = look(video[frame], person.region)
+        if seen.confidence >= PLAUSIBLE and _within_reach(person, seen) and _alike(colours, seen.colours):
+            track[frame] = person = seen
+            colours, misses = COLOUR_MEMORY * colours + (1 - COLOUR_MEMORY) * seen.colours, 0
+            if any(frame in other and _same(other[frame], seen) for other in others):
+                break
+        elif (misses := misses + 1) > PATIENCE:
+            break
+    return track
+
+
+def _add(tracks: list[Track], new: Track) -> None:
+    """Joins a track to that of a look-alike who is never seen elsewhere at the same time, if there is one."""
+    for track in tracks:
+        apart = any(not _same(track[frame], new[frame]) for frame in track.keys() & new.keys())
+        if not apart and _alike(_colours(track), _colours(new)):
+            track.update(new)
+            return
+    tracks.append(new)
+
+
+def _within_reach(before: Sighting, after: Sighting) -> bool:
+    near = distance(before.head, after.head) < MAX_STEP * before.region.side
+    return near and 1 / MAX_GROWTH < after.region.side / before.region.side < MAX_GROWTH
+
+
+def _same(a: Sighting, b: Sighting) -> bool:
+    return a.has_head_at(b.head) and _alike(a.colours, b.colours)
+
+
+def _alike(a: Float[np.ndarray, " bins"], b: Float[np.ndarray, " bins"]) -> bool:
+    return bool(np.sqrt(a * b).sum() >= ALIKE)
+
+
+def _colours(track: Track) -> Float[np.ndarray, " bins"]:
+    return np.mean([person.colours for person in track.values()], axis=0)
