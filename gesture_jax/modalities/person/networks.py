@@ -1,5 +1,6 @@
 """BlazePose's detector and landmark network under LiteRT, decoded as MediaPipe's graphs do."""
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import cv2
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from jaxtyping import Float, UInt8
+from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
 from gesture_jax.modalities.person.sighting import (
@@ -14,6 +16,7 @@ from gesture_jax.modalities.person.sighting import (
     NOSE,
     SHOULDERS,
     Affine,
+    Colours,
     Frame,
     Point,
     Region,
@@ -21,6 +24,7 @@ from gesture_jax.modalities.person.sighting import (
 )
 
 PADDING = 1.25  # a person's region, over the circle that holds the body
+COLOUR_BINS = (2, 16, 16, 12)
 
 
 class Detection(NamedTuple):
@@ -93,7 +97,7 @@ class Landmarker(_Network):
             world=world * (1, -1, 1),
             # The presence output alone is sure of furniture too; the heat maps are not.
             confidence=float(min(presence[0], peaks[[NOSE, *EARS, *SHOULDERS]].mean())),
-            colours=_colours(image, matte),
+            colours=_colours(frame, matte, to_frame),
             region=_around(*pixels[33:35]),
             matte=matte,
             matte_to_frame=to_frame,
@@ -134,6 +138,17 @@ def _refined(
     return np.where(peaks[:, None] >= 0.5, centroids / cells, points), peaks
 
 
-def _colours(image: Frame, matte: UInt8[np.ndarray, "size size"]) -> Float[np.ndarray, " bins"]:
-    counts = cv2.calcHist([image], [0, 1, 2], (matte > 127).view(np.uint8), [6] * 3, [0, 256] * 3).ravel()
-    return counts / max(counts.sum(), 1)
+def _colours(frame: Frame, matte: UInt8[np.ndarray, "size size"], to_frame: Affine) -> Colours:
+    """A blurred histogram of height on the body, colour ratios and brightness. Exposure changes it little."""
+    points = 2 * np.argwhere(matte[::2, ::2] > 127)[:, ::-1]
+    x, y = _mapped(points, to_frame).astype(int).T
+    inside = (x >= 0) & (x < frame.shape[1]) & (y >= 0) & (y < frame.shape[0])
+    if not inside.any():
+        return np.zeros(math.prod(COLOUR_BINS), np.float32)
+    red, green, blue = np.log(frame[y[inside], x[inside]].T + np.float32(8))
+    ratios = np.clip([red - green, blue - green], -0.99, 0.99)
+    samples = np.stack([points[inside, 1], *ratios, (red + green + blue) / 3], axis=-1, dtype=np.float32)
+    counts = cv2.calcHist(
+        [samples[None]], [0, 1, 2, 3], None, COLOUR_BINS, [0, len(matte), -1, 1, -1, 1, 2, 5.6]
+    )
+    return gaussian_filter(counts, (0, 0.6, 0.6, 0.6)).ravel() / len(samples)

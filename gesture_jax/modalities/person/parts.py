@@ -20,7 +20,7 @@ from gesture_jax.modalities.person.sighting import (
 from gesture_jax.transforms.body import PARTS
 
 CELL = 0.008  # metres; the parts' borders are drawn no finer than this
-REACH = 0.2  # metres; mask further than this from the body is something else
+REACH = 0.15  # metres; mask further from the body, or in a piece that does not touch it, is something else
 
 
 def _capsules() -> list[tuple[str, np.ndarray, np.ndarray, float]]:
@@ -77,13 +77,18 @@ def label_parts(
     rows, columns = np.nonzero(grid)
     points = (np.stack([columns, rows]) + 0.5) * step - 0.5
     landmarks = np.column_stack([(pixels - (left, top)) / per_metre, world[:, 2]])
-    grid[rows, columns] = _label(points / per_metre, landmarks)
+    labels, gaps = _label(points / per_metre, landmarks)
+    pieces = cv2.connectedComponents(grid)[1][rows, columns]
+    on_body = np.isin(pieces, pieces[gaps < 0]) & (gaps < REACH)
+    grid[rows, columns] = labels * on_body
     box *= grid.repeat(step, axis=0).repeat(step, axis=1)[:height, :width]
     return parts
 
 
-def _label(points: Float[np.ndarray, "2 n"], landmarks: Float[np.ndarray, "33 3"]) -> UInt8[np.ndarray, " n"]:
-    """Labels points of the picture plane; all is in metres."""
+def _label(
+    points: Float[np.ndarray, "2 n"], landmarks: Float[np.ndarray, "33 3"]
+) -> tuple[UInt8[np.ndarray, " n"], Float[np.ndarray, " n"]]:
+    """The part at each point of the picture plane, and how far outside the body the point is, in metres."""
     x, y, z = (_STARTS @ landmarks).T[..., None].astype(np.float32)  # each is capsules x 1
     dx, dy, dz = ((_ENDS - _STARTS) @ landmarks).T[..., None].astype(np.float32)
     radii = _RADII[:, None].astype(np.float32)
@@ -93,4 +98,4 @@ def _label(points: Float[np.ndarray, "2 n"], landmarks: Float[np.ndarray, "33 3"
     outside = np.sqrt(squared) - radii
     depth = z + along * dz - np.sqrt(np.maximum(radii**2 - squared, 0))
     rank = np.where(outside < 0, depth, 100 + outside)  # any capsule that covers beats all that do not
-    return np.where(outside.min(axis=0) < REACH, _LABELS[rank.argmin(axis=0)], 0)
+    return _LABELS[rank.argmin(axis=0)], outside.min(axis=0)

@@ -7,9 +7,10 @@ import numpy as np
 
 from gesture_jax.modalities.person.networks import Detection
 from gesture_jax.modalities.person.sighting import Frame, Region, Sighting
-from gesture_jax.modalities.person.tracking import PLAUSIBLE, Look, prominence
+from gesture_jax.modalities.person.tracking import PLAUSIBLE, Look, centrality, prominence
 
 SURE = 0.65  # the confidence that a newcomer needs
+CENTRAL = 0.9
 ZOOMS = (1, 2, 4)
 OVERLAP = 0.4  # of neighbouring tiles, at least
 
@@ -52,6 +53,8 @@ def newcomers(detect: Detect, look: Look, frame: Frame, known: Sequence[Sighting
                 person.has_head_at(sighting.head) for person in people
             ):
                 people.append(sighting)
-        if any(prominence(person, width) > squares[0].side / 2 for person in people):
+        unbeaten = [person for person in people if prominence(person, width) > squares[0].side / 2]
+        # On the whole frame the detector overlooks a neighbour of any size, who might be more central.
+        if any(zoom > 1 or centrality(person, width) > CENTRAL for person in unbeaten):
             break
     return people[len(known) :]

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, UInt8
 Frame = UInt8[np.ndarray, "height width 3"]
 Point = Float[np.ndarray, " 2"]
 Affine = Float[np.ndarray, "2 3"]
+Colours = Float[np.ndarray, " bins"]  # a histogram that sums to 1
 
 # Among BlazePose's 33 landmarks; pairs are left, then right.
 NOSE = 0
@@ -46,7 +47,7 @@ class Sighting:
     pixels: Float[np.ndarray, "33 2"]
     world: Float[np.ndarray, "33 3"]  # metres from the hips, axes as in body.py
     confidence: float
-    colours: Float[np.ndarray, " bins"]  # the person's colour histogram, which sums to 1
+    colours: Colours
     region: Region  # where to look for them in a neighbouring frame
     matte: UInt8[np.ndarray, "size size"]  # above 127 on the person
     matte_to_frame: Affine

@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Float
 
 from gesture_jax.errors import ClipError
 from gesture_jax.formats.video import Video
-from gesture_jax.modalities.person.sighting import Frame, Region, Sighting, distance
+from gesture_jax.modalities.person.sighting import Colours, Frame, Region, Sighting, distance
 from gesture_jax.modalities.person.target import NOBODY
 
 SEARCH_EVERY = 32  # frames, at most
@@ -16,7 +15,8 @@ PATIENCE = 15  # frames to wait for a lost person where they were last seen
 PLAUSIBLE = 0.45  # the confidence that keeps a track going
 MAX_STEP = 0.2  # of the head between sightings, in sides of the person's region
 MAX_GROWTH = 1.5  # of that region between sightings
-ALIKE = 0.8  # the Bhattacharyya coefficient between two views of one person's colours, at least
+MAX_CHANGE = 0.25  # of the colours between sightings
+ALIKE = 0.2  # the change of colours below which two tracks may be one person
 COLOUR_MEMORY = 0.95  # per frame
 CENTRE_WIDTH = 0.18  # the standard deviation of `centrality`, in frame widths
 
@@ -63,9 +63,10 @@ def choose(tracks: Sequence[Track], width: int) -> Track:
     """Each frame votes for its most prominent person. A vote for someone near the edge counts for little."""
     votes = np.zeros(len(tracks))
     for frame in set().union(*tracks):
-        leader = np.argmax([prominence(track[frame], width) if frame in track else -1 for track in tracks])
+        scores = [prominence(track[frame], width) if frame in track else -1 for track in tracks]
+        leader = scores.index(max(scores))
         votes[leader] += centrality(tracks[leader][frame], width)
-    return tracks[votes.argmax()]
+    return tracks[int(votes.argmax())]
 
 
 def _follow(video: Video, frames: range, person: Sighting, look: Look, others: Sequence[Track]) -> Track:
@@ -74,7 +75,7 @@ def _follow(video: Video, frames: range, person: Sighting, look: Look, others: S
     colours, misses = person.colours, 0
     for frame in frames:
         seen = look(video[frame], person.region)
-        if seen.confidence >= PLAUSIBLE and _within_reach(person, seen) and _alike(colours, seen.colours):
+        if seen.confidence >= PLAUSIBLE and _continues(person, colours, seen):
             track[frame] = person = seen
             colours, misses = COLOUR_MEMORY * colours + (1 - COLOUR_MEMORY) * seen.colours, 0
             if any(frame in other and _same(other[frame], seen) for other in others):
@@ -94,18 +95,26 @@ def _add(tracks: list[Track], new: Track) -> None:
     tracks.append(new)
 
 
-def _within_reach(before: Sighting, after: Sighting) -> bool:
-    near = distance(before.head, after.head) < MAX_STEP * before.region.side
-    return near and 1 / MAX_GROWTH < after.region.side / before.region.side < MAX_GROWTH
+def _continues(before: Sighting, colours: Colours, after: Sighting) -> bool:
+    """A person may move fast or change colour, as by raising an arm. Both at once is somebody else."""
+    step = distance(before.head, after.head) / before.region.side
+    growth = after.region.side / before.region.side
+    surprise = step / MAX_STEP + _change(colours, after.colours) / MAX_CHANGE
+    return surprise < 1 and 1 / MAX_GROWTH < growth < MAX_GROWTH
 
 
 def _same(a: Sighting, b: Sighting) -> bool:
     return a.has_head_at(b.head) and _alike(a.colours, b.colours)
 
 
-def _alike(a: Float[np.ndarray, " bins"], b: Float[np.ndarray, " bins"]) -> bool:
-    return bool(np.sqrt(a * b).sum() >= ALIKE)
+def _alike(a: Colours, b: Colours) -> bool:
+    return _change(a, b) < ALIKE
 
 
-def _colours(track: Track) -> Float[np.ndarray, " bins"]:
+def _change(a: Colours, b: Colours) -> float:
+    """0 for equal histograms, 1 for ones with nothing in common."""
+    return 1 - float(np.sqrt(a * b).sum())
+
+
+def _colours(track: Track) -> Colours:
     return np.mean([person.colours for person in track.values()], axis=0)
