@@ -1,0 +1,28 @@
+"""Builds the modalities that a config's streams need, without training. Running it again resumes."""
+
+import json
+from collections.abc import Sequence
+
+from gesture_jax import cli
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = cli.make_parser("build", __doc__)
+    parser.add_argument("--json", action="store_true", help="print the clip count and skipped clips as JSON")
+    args = cli.parse_with_config(parser, argv)
+
+    from gesture_jax.experiment.config import load_settings
+
+    cli.keep_compiled_programs()
+    dataset = load_settings(args.config, args.overrides).build()
+    if args.json:
+        print(json.dumps({"clips": len(dataset.clips), "skipped": dataset.skipped}))
+        return
+    partial = " (partial)" if dataset.partial else ""
+    print(f"{dataset.builder.name}{partial}: {len(dataset.clips)} clips, {len(dataset.skipped)} skipped")
+    for modality, built in dataset.built.items():
+        print(f"{modality}: {built.data_dir}")
+
+
+if __name__ == "__main__":
+    cli.run(main)

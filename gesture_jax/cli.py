@@ -1,0 +1,68 @@
+"""What the commands share. They import the heavy libraries only after their arguments are parsed."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Callable, Sequence
+
+from gesture_jax.errors import UserError
+from gesture_jax.paths import cache_dir
+
+_OVERRIDE = "--config."
+_CONFIG_HELP = """\
+options after the colon, separated by commas:
+  streams=A+B        rgb, flow, depth, saliency, person, parts, pose, skeleton
+  size=full|small    the papers' sizes, or the same designs sized for a CPU
+  recipe=paper
+
+any setting can be overridden, for example:
+  --config.data.source=FOLDER    the raw recordings
+  --config.data.dir=FOLDER       where built datasets are kept
+  --config.data.protocol=NAME    which clips train and which test
+  --config.seed=1
+"""
+
+
+def make_parser(command: str, description: str | None) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(
+        prog=f"gesture-jax {command}",
+        description=description,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+
+
+def parse_with_config(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> argparse.Namespace:
+    """Adds `--config`, and gathers each `--config.KEY=VALUE` into the dictionary `overrides`."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser.add_argument("--config", required=True, metavar="FILE[:OPTIONS]", help="a config's path or name")
+    parser.epilog = _CONFIG_HELP
+    flags = dict.fromkeys(word.partition("=")[0] for word in argv if word.startswith(_OVERRIDE))
+    for flag in flags:
+        parser.add_argument(flag, dest=flag, help=argparse.SUPPRESS)
+    args = parser.parse_args(argv)
+    args.overrides = {flag.removeprefix(_OVERRIDE): getattr(args, flag) for flag in flags}
+    return args
+
+
+def keep_compiled_programs() -> None:
+    """Turns on JAX's persistent compilation cache, unless the user has set one up."""
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def run(command: Callable[[], int | None]) -> None:
+    """Runs a command with logs on standard error. A user's mistake ends it with one message."""
+    logger = logging.getLogger("gesture_jax")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO)
+    try:
+        sys.exit(command())
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,107 @@
+"""Fits every fusion method on held-out clips, and chooses between them by cross-validation on those clips."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Float, Int
+
+from gesture_jax.evaluation.fusers import FUSERS, Fuser, Member, StreamScores, methods_for
+
+FOLDS = 5
+STEPS = 300
+BATCH = 512  # clips in a step, at most
+PRIOR = 1.0  # the precision of a normal prior on each log weight and on the log temperature
+
+
+@dataclass(frozen=True)
+class Fusion:
+    method: str
+    members: tuple[Member, ...]
+    variables: dict[str, Any]
+
+    def __call__(
+        self, scores: Float[np.ndarray, "clips streams classes"]
+    ) -> Float[np.ndarray, "clips classes"]:
+        """Calibrated log-probabilities."""
+        return np.asarray(_apply(FUSERS[self.method](self.members), self.variables, scores))
+
+
+@partial(jax.jit, static_argnums=0)
+def _apply(fuser: Fuser, variables: Any, scores: StreamScores) -> jax.Array:
+    return jax.nn.log_softmax(fuser.apply(variables, scores))  # type: ignore[arg-type]
+
+
+def _fit(fuser: Fuser, scores: StreamScores, labels: jax.Array, mask: jax.Array, key: jax.Array) -> Any:
+    """The most probable parameters, given the clips under `mask`."""
+    count = jnp.maximum(mask.sum(), 1)
+    # As in Platt scaling: n clips without an error show an error rate of 1 / (n + 2), not of zero.
+    targets = optax.smooth_labels(jax.nn.one_hot(labels, scores.shape[-1]), 1 / (count + 2))
+    optimizer = optax.adam(optax.cosine_decay_schedule(0.03, STEPS))
+
+    def loss(variables: Any, key: jax.Array) -> jax.Array:
+        rows = jax.random.randint(key, (BATCH,), 0, len(scores)) if len(scores) > BATCH else slice(None)
+        logits = fuser.apply(variables, scores[rows], train=True, rngs={"dropout": key})
+        losses = optax.softmax_cross_entropy(logits, targets[rows])  # type: ignore[arg-type]
+        weights = [array for name, array in variables["params"].items() if name in ("shift", "sharpness")]
+        prior = PRIOR / 2 * optax.tree.norm(weights, squared=True)
+        return (losses * mask[rows]).sum() / jnp.maximum(mask[rows].sum(), 1) + prior / count
+
+    def step(carry: Any, key: jax.Array) -> tuple[Any, None]:
+        variables, state = carry
+        updates, state = optimizer.update(jax.grad(loss)(variables, key), state)
+        return (optax.apply_updates(variables, updates), state), None
+
+    variables = fuser.init(key, scores)
+    (variables, _), _ = jax.lax.scan(
+        step, (variables, optimizer.init(variables)), jax.random.split(key, STEPS)
+    )
+    return variables
+
+
+@partial(jax.jit, static_argnums=0)
+def _cross_fit(fuser: Fuser, scores: StreamScores, labels: jax.Array, seed: int) -> tuple[Any, jax.Array]:
+    """The parameters fitted on all clips, and the mean loss of clips under fits that left them out."""
+    fold = jnp.zeros_like(labels).at[jnp.argsort(labels)].set(jnp.arange(len(labels)) % FOLDS)
+
+    def fit_without(held: jax.Array) -> tuple[Any, jax.Array]:
+        variables = _fit(fuser, scores, labels, fold != held, jax.random.key(seed))
+        losses = optax.softmax_cross_entropy_with_integer_labels(_apply(fuser, variables, scores), labels)
+        return variables, losses.sum(where=fold == held)
+
+    variables, losses = jax.lax.map(fit_without, jnp.arange(FOLDS + 1))  # the last fit leaves nothing out
+    return jax.tree.map(lambda fits: fits[-1], variables), losses.sum() / len(labels)
+
+
+@dataclass(frozen=True)
+class Fusions:
+    fitted: dict[str, Fusion]
+    losses: dict[str, float]  # each method's cross-validated log loss
+
+    @property
+    def chosen(self) -> Fusion:
+        return self.fitted[min(self.losses, key=self.losses.__getitem__)]
+
+
+def fit_fusions(
+    members: tuple[Member, ...],
+    scores: Float[np.ndarray, "clips streams classes"],
+    labels: Int[np.ndarray, " clips"],
+    seed: int,
+) -> Fusions:
+    """`scores` must come from networks that did not train on these clips."""
+    fitted, losses = {}, {}
+    for method in methods_for(members):
+        variables, loss = jax.device_get(_cross_fit(FUSERS[method](members), scores, labels, seed))
+        fitted[method], losses[method] = Fusion(method, members, variables), float(loss)
+    return Fusions(fitted, losses)
+
+
+def fit_sharpness(scores: Float[np.ndarray, "clips classes"], labels: Int[np.ndarray, " clips"]) -> float:
+    """The factor that calibrates one stream's log scores."""
+    fusion = fit_fusions((Member("alone", 1.0, "mean"),), scores[:, None], labels, seed=0).chosen
+    return float(np.exp(fusion.variables["params"]["sharpness"]))

@@ -1,0 +1,36 @@
+"""Accuracy, and how sure it is."""
+
+import math
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+_Z = 1.959964  # 95% of a normal distribution lies within this many deviations
+
+
+def wilson_interval(correct: int, total: int) -> list[float]:
+    """The 95% confidence interval of a proportion, taking clips as independent."""
+    centre = (correct + _Z**2 / 2) / (total + _Z**2)
+    reach = _Z * math.sqrt(correct * (total - correct) / total + _Z**2 / 4) / (total + _Z**2)
+    return [max(centre - reach, 0.0), min(centre + reach, 1.0)]
+
+
+def top_classes(scores: Float[np.ndarray, "clips classes"], count: int) -> Int[np.ndarray, "clips count"]:
+    return np.argsort(-scores, axis=1, kind="stable")[:, :count]
+
+
+def accuracy(scores: Float[np.ndarray, "clips classes"], labels: Int[np.ndarray, " clips"]) -> dict[str, Any]:
+    """Top-1, top-5 and mean per-class accuracy. A label beyond the scores counts as an error."""
+    hits = top_classes(scores, 5) == labels[:, None]
+    correct = hits[:, 0]
+    return {
+        "top1": float(correct.mean()),
+        "top5": float(hits.any(axis=1).mean()),
+        "mean_class": float(np.mean([correct[labels == label].mean() for label in np.unique(labels)])),
+        "top1_interval": wilson_interval(int(correct.sum()), len(labels)),
+    }
+
+
+def confusion(said: np.ndarray, labels: np.ndarray, classes: int) -> Int[np.ndarray, "true said"]:
+    return np.bincount(labels * classes + said, minlength=classes**2).reshape(classes, classes)

@@ -1,0 +1,39 @@
+"""Everything that was predicted for a set of test clips, before any label is looked at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from gesture_jax.evaluation.fusers import Member
+
+ClassScores = Float[np.ndarray, "clips classes"]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    ids: Sequence[str]
+    members: tuple[Member, ...]
+    votes: dict[str, dict[str, ClassScores]]  # log scores by stream, then by the way of voting
+    fusions: dict[str, ClassScores]  # log-probabilities by method
+    fused: ClassScores
+    svm: Int[np.ndarray, " clips"] | None  # the classes that the feature baseline chose
+
+    @property
+    def streams(self) -> dict[str, ClassScores]:
+        return {member.name: self.votes[member.name][member.vote] for member in self.members}
+
+    @classmethod
+    def pool(cls, folds: Sequence["Predictions"]) -> "Predictions":
+        def join(*parts: np.ndarray) -> np.ndarray:
+            return np.concatenate(parts)
+
+        votes, fusions, fused, svm = jax.tree.map(
+            join, *[(f.votes, f.fusions, f.fused, f.svm) for f in folds]
+        )
+        ids = [clip_id for fold in folds for clip_id in fold.ids]
+        return cls(
+            ids, folds[0].members, votes, {name: fusions[name] for name in folds[0].fusions}, fused, svm
+        )

@@ -1,0 +1,1 @@
+"""One experiment, from its config to its results. `run.run_experiment` is the way in."""

@@ -1,0 +1,133 @@
+"""Compares predictions with the test labels: the content of `results.json` and `predictions.csv`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import mean, mode, stdev
+from typing import Any
+
+import numpy as np
+
+from gesture_jax.evaluation import analyses
+from gesture_jax.evaluation.metrics import accuracy, confusion
+from gesture_jax.evaluation.predictions import Predictions
+from gesture_jax.experiment.folds import FoldRun
+from gesture_jax.experiment.unit import Context
+from gesture_jax.formats.table import to_csv
+from gesture_jax.report.published import PUBLISHED
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    context: Context
+    folds: Sequence[FoldRun]
+
+    @cached_property
+    def pooled(self) -> Predictions:
+        return Predictions.pool([fold.predictions for fold in self.folds])
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The model's classes, then any that only test clips have."""
+        dataset = self.context.dataset
+        return list(dict.fromkeys([*self.context.classes, *dataset.classes(dataset.clips)]))
+
+    def labels(self, ids: Sequence[str]) -> np.ndarray:
+        index = {name: number for number, name in enumerate(self.classes)}
+        labels = {clip.id: index[clip.label] for clip in self.context.dataset.clips}
+        return np.array([labels[clip_id] for clip_id in ids])
+
+    def predictions_csv(self) -> str:
+        pooled, names = self.pooled, self.classes
+        rows = [
+            (clip_id, names[label], names[scores.argmax()], round(float(np.exp(scores.max())), 6))
+            for clip_id, label, scores in zip(pooled.ids, self.labels(pooled.ids), pooled.fused, strict=True)
+        ]
+        return to_csv(("id", "label", "predicted", "confidence"), rows)
+
+    def results(self) -> dict[str, Any]:
+        settings, dataset = self.context.settings, self.context.dataset
+        folds = [{"name": fold.name, **self._accuracies(fold.predictions, [fold])} for fold in self.folds]
+        pooled = self._accuracies(self.pooled, self.folds)
+        if len(folds) > 1:
+            for entry, *per_fold in zip(*map(_entries, [pooled, *folds]), strict=True):
+                top1 = [fold["top1"] for fold in per_fold]
+                entry |= {"fold_mean": mean(top1), "fold_std": stdev(top1)}
+        for name, recipe in settings.streams.items():
+            pooled["streams"][name] |= {"network": recipe.network, "started_from": recipe.started_from}
+        return {
+            "dataset": dataset.builder.name,
+            "protocol": settings.data.protocol,
+            "synthetic": dataset.builder.SYNTHETIC,
+            "partial": dataset.partial,
+            "notes": self._notes(),
+            "clips": len(dataset.clips),
+            "skipped": dataset.skipped,
+            "classes": self.classes,
+            **pooled,
+            "folds": folds,
+            "analyses": self._analyses(),
+            "published": PUBLISHED.get(dataset.builder.name),
+        }
+
+    def _accuracies(self, predictions: Predictions, folds: Sequence[FoldRun]) -> dict[str, Any]:
+        labels = self.labels(predictions.ids)
+        streams = {
+            name: accuracy(scores, labels)
+            | {"validation_top1": mean(f.validation.top1(index) for f in folds)}
+            for index, (name, scores) in enumerate(predictions.streams.items())
+        }
+        fusions = {
+            method: accuracy(scores, labels)
+            | {"validation_loss": mean(f.fusions.losses[method] for f in folds)}
+            for method, scores in predictions.fusions.items()
+        }
+        method = mode(fold.fusions.chosen.method for fold in folds)
+        fused = {"method": method, **accuracy(predictions.fused, labels)}
+        return {"test_clips": len(labels), "streams": streams, "fusions": fusions, "fused": fused}
+
+    def _analyses(self) -> dict[str, Any]:
+        pooled, labels, count = self.pooled, self.labels(self.pooled.ids), len(self.classes)
+        kinds = {name: recipe.sampling.kind for name, recipe in self.context.settings.streams.items()}
+        voters = [name for name, kind in kinds.items() if kind == "snippets"]
+        whole = "+".join(name for name in kinds if name not in voters)
+        matrix = confusion(pooled.fused.argmax(axis=1), labels, count)
+        return {
+            "voting": analyses.voting(pooled, labels, voters),
+            "softmax": analyses.softmax(pooled, labels),
+            "svm": {} if pooled.svm is None else {whole: float(np.mean(pooled.svm == labels))},
+            "networks": analyses.networks(pooled, labels),
+            "added_streams": analyses.added_streams(pooled, labels, count),
+            "per_class": {
+                name: float(row[index] / row.sum())
+                for index, (name, row) in enumerate(zip(self.classes, matrix, strict=True))
+                if row.any()
+            },
+        }
+
+    def _notes(self) -> list[str]:
+        dataset, builder = self.context.dataset, self.context.dataset.builder
+        notes = []
+        if builder.SYNTHETIC:
+            notes.append("The clips are synthetic. These figures say nothing about real recordings.")
+        if dataset.partial:
+            total = builder.CLIP_COUNT or len(dataset.clips) + len(dataset.skipped) + dataset.incomplete
+            notes.append(
+                f"This copy is partial: the run used {len(dataset.clips)} of {total} clips and "
+                f"{len(self.classes)} of {len(builder.CLASSES)} classes, those with every stream's input."
+            )
+        if dataset.skipped:
+            notes.append(f"Unreadable clips skipped: {len(dataset.skipped)}. results.json gives each cause.")
+        if unseen := self.classes[len(self.context.classes) :]:
+            notes.append(f"Without training clips, these classes count as errors: {', '.join(unseen)}.")
+        if len({fold.fusions.chosen.method for fold in self.folds}) > 1:
+            notes.append("Each fold chose its own fusion method; the one named is the most frequent.")
+        return notes + [
+            f"{name} started from {recipe.started_from}."
+            for name, recipe in self.context.settings.streams.items()
+            if recipe.paper_pretrained and not recipe.pretrained
+        ]
+
+
+def _entries(accuracies: dict[str, Any]) -> list[dict[str, Any]]:
+    return [*accuracies["streams"].values(), *accuracies["fusions"].values(), accuracies["fused"]]

@@ -1,0 +1,108 @@
+"""Build, train, score, fuse and report, in that order. Each stage goes on from what it finds on disk."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gesture_jax.data.dataset import Dataset
+from gesture_jax.data.protocols import Fold
+from gesture_jax.errors import UserError
+from gesture_jax.evaluation.fusion import fit_fusions, fit_sharpness
+from gesture_jax.experiment import workdir as workdirs
+from gesture_jax.experiment.folds import HeldOut, run_fold
+from gesture_jax.experiment.results import Evaluation
+from gesture_jax.experiment.settings import Settings
+from gesture_jax.experiment.unit import Context
+from gesture_jax.inference.saved_model import Manifest, save_model
+from gesture_jax.paths import write_text
+from gesture_jax.training.progress import read_history
+from gesture_jax.training.sharding import make_mesh
+
+log = logging.getLogger(__name__)
+
+# The report shows its example clips in the first of these that the run has.
+MODALITIES_BY_CLARITY = ("rgb", "person", "depth", "parts", "pose", "skeleton", "saliency", "flow")
+
+
+def run_experiment(settings: Settings, workdir: str | Path) -> dict[str, Any]:
+    """Runs whatever is left to do, and returns the content of `results.json`."""
+    workdir = Path(workdir).expanduser()
+    workdirs.check(workdir, settings)
+    mesh = make_mesh(settings.fsdp)
+    dataset = settings.build()
+    folds = _folds(settings, dataset)
+    classes = dataset.classes([clip for fold in folds for clip in fold.train])
+    with workdirs.claim(workdir, settings, dataset.digest):
+        if not all((workdir / name).exists() for name in workdirs.OUTPUTS):
+            log.info("%d clips of %d classes, on %d device(s)", len(dataset.clips), len(classes), mesh.size)
+            for name, recipe in settings.streams.items():
+                log.info("%s: %s, from %s", name, recipe.network, recipe.started_from)
+            context = Context(settings, dataset, classes, mesh, workdir)
+            runs = [
+                run_fold(context, fold.name, fold.train, [clip.id for clip in fold.test]) for fold in folds
+            ]
+            evaluation = Evaluation(context, runs)
+            _write_model(evaluation)
+            _write_results(evaluation)
+    return json.loads((workdir / "results.json").read_bytes())
+
+
+def _folds(settings: Settings, dataset: Dataset) -> list[Fold]:
+    protocol = settings.data.protocol
+    folds = dataset.builder.PROTOCOLS[protocol](dataset.clips)
+    for fold in folds:
+        classes = len(dataset.classes(fold.train))
+        if not fold.test or classes < 2:
+            raise UserError(
+                f"The protocol {protocol} needs test clips, and training clips of two classes. This copy gives "
+                f"{len(fold.test)} test clips and {classes} class(es). Add the missing recordings."
+            )
+    return folds
+
+
+def _write_model(evaluation: Evaluation) -> None:
+    """One fold gives its own networks and fusion. After several, all clips train the model."""
+    context, folds = evaluation.context, evaluation.folds
+    settings, builder = context.settings, context.dataset.builder
+    units, held_out, fusions = folds[0].units, folds[0].validation, folds[0].fusions
+    if len(folds) > 1:
+        units = context.units("all_clips", context.dataset.clips)
+        pooled = evaluation.pooled
+        held_out = HeldOut(np.stack(list(pooled.streams.values()), axis=1), evaluation.labels(pooled.ids))
+        fusions = fit_fusions(settings.members, held_out.scores, held_out.labels, settings.seed)
+    manifest = Manifest(
+        dataset=builder.name,
+        synthetic=builder.SYNTHETIC,
+        classes=tuple(context.classes),
+        mirrored=None if builder.MIRRORED is None else dict(builder.MIRRORED),
+        dtype=settings.dtype,
+        modalities=settings.modalities,
+        streams={name: recipe.stream for name, recipe in settings.streams.items()},
+        fusion=fusions.chosen.method,
+        sharpness={
+            name: fit_sharpness(held_out.scores[:, index], held_out.labels)
+            for index, name in enumerate(settings.streams)
+        },
+    )
+    weights = {name: unit.variables() for name, unit in units.items()}
+    save_model(context.workdir / "model", manifest, weights, fusions.chosen.variables)
+
+
+def _write_results(evaluation: Evaluation) -> None:
+    from gesture_jax.report.page import render_report  # Matplotlib is slow to import
+
+    context, pooled = evaluation.context, evaluation.pooled
+    results = evaluation.results()
+    histories = {
+        name: {folder.name: read_history(folder) for folder in sorted(unit.folder.parent.glob("*/"))}
+        for name, unit in evaluation.folds[0].units.items()
+    }
+    shown = min(context.dataset.built, key=MODALITIES_BY_CLARITY.index)
+    pictures = context.settings.modalities.content(shown), context.dataset.records(shown).__getitem__
+    report = render_report(results, pooled, evaluation.labels(pooled.ids), histories, *pictures)
+    write_text(context.workdir / "predictions.csv", evaluation.predictions_csv())
+    write_text(context.workdir / "report.html", report)
+    write_text(context.workdir / "results.json", json.dumps(results, indent=2))

@@ -1,0 +1,82 @@
+"""An experiment's settings, typed and checked before any work starts."""
+
+import importlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from annotated_types import Interval, MinLen
+from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
+
+from gesture_jax.data.builder import GestureBuilder
+from gesture_jax.data.dataset import Dataset, build_dataset
+from gesture_jax.errors import UserError
+from gesture_jax.evaluation.fusers import Member
+from gesture_jax.limits import Count
+from gesture_jax.modalities.catalogue import MODALITIES, Modalities
+from gesture_jax.paths import cache_dir
+from gesture_jax.recipes.recipe import Recipe
+from gesture_jax.recipes.stream import Dtype, StreamName
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    builder: str  # the import path of a GestureBuilder
+    protocol: str
+    source: str = ""  # the raw files
+    dir: str = ""  # the built datasets; by default in the user's cache
+
+    def __post_init__(self) -> None:
+        protocols = self.builder_class.PROTOCOLS
+        if self.protocol not in protocols:
+            raise ValueError(f"there is no protocol {self.protocol!r}; choose from {', '.join(protocols)}")
+
+    @property
+    def builder_class(self) -> type[GestureBuilder]:
+        module, _, name = self.builder.rpartition(".")
+        try:
+            builder = getattr(importlib.import_module(module), name)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise ValueError(f"cannot import the builder {self.builder!r}: {error}") from error
+        if not (isinstance(builder, type) and issubclass(builder, GestureBuilder)):
+            raise ValueError(f"the builder {self.builder!r} is not a subclass of GestureBuilder")
+        return builder
+
+
+def _in_order(streams: dict[str, Recipe]) -> dict[str, Recipe]:
+    """The papers' order, so that the order in which streams were named changes nothing."""
+    return dict(sorted(streams.items(), key=lambda item: (MODALITIES.index(item[1].modality), item[0])))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    __pydantic_config__: ClassVar = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    data: Data
+    modalities: Modalities
+    streams: Annotated[dict[StreamName, Recipe], MinLen(1), AfterValidator(_in_order)]
+    seed: Annotated[int, Interval(ge=0, lt=2**31)] = 0
+    dtype: Dtype = "auto"  # bfloat16 on accelerators, float32 on CPUs
+    refit: bool = True  # after validation, train each stream again with the validation clips included
+    fsdp: Count = 1  # how many devices share one copy of the weights
+
+    @classmethod
+    def parse(cls, values: dict[str, Any]) -> "Settings":
+        try:
+            return TypeAdapter(cls).validate_python(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = ".".join(str(part) for part in first["loc"] if part not in ("snippets", "volume", "track"))
+            if first["type"] == "value_error":
+                raise UserError(f"In config.{key}, {first['ctx']['error']}.") from error
+            raise UserError(f"config.{key} cannot be {first['input']!r}. {first['msg']}.") from error
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        return tuple(recipe.member(name) for name, recipe in self.streams.items())
+
+    def build(self) -> Dataset:
+        """Builds whichever of the streams' modalities are not built yet."""
+        folder = Path(self.data.dir).expanduser() if self.data.dir else cache_dir() / "data"
+        wanted = [recipe.modality for recipe in self.streams.values()]
+        return build_dataset(self.data.builder_class, self.data.source, folder, self.modalities, wanted)

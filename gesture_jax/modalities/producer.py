@@ -1,0 +1,68 @@
+"""The interface between a clip's raw inputs and its modalities."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gesture_jax.formats.encoding import Codec
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """One raw input of a clip. `read` must pickle; `identity` must change whenever its result may."""
+
+    read: Callable[..., Any]
+    identity: str
+
+    @classmethod
+    def file(cls, path: Path, reader: Callable[..., Any]) -> "Source":
+        try:
+            stat = path.stat()
+            state = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_mode}"
+        except OSError:
+            state = "absent"  # the reader will say why
+        return cls(partial(reader, path), f"{path.name} {state}")
+
+
+# "video": read(short_side) gives RGB frames. "depth": read() gives millimetres, or 8-bit levels.
+# "skeleton": read() gives joints. "target": read() gives the known `Target` of the video.
+Inputs = Mapping[str, Source]
+
+
+@dataclasses.dataclass(frozen=True)
+class Producer(ABC):
+    """Makes one or more modalities from one input. Its fields are its settings."""
+
+    needs: ClassVar[str]
+    codecs: ClassVar[Mapping[str, Codec]]  # for each modality that it makes
+    revision: ClassVar[int] = 1  # goes up when the same settings give other values
+
+    @property
+    def uses_jax(self) -> bool:
+        """Whether `compute` must run in the process that owns the accelerators."""
+        return False
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The fields that decide the values. Those that only say where files are have `compare=False`."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.compare}
+
+    @abstractmethod
+    def load(self, inputs: Inputs) -> Any:
+        """Reads what `compute` needs."""
+
+    @abstractmethod
+    def compute(self, loaded: Any) -> Mapping[str, np.ndarray]:
+        """Each modality's frames, time first."""
+
+    def encode(self, loaded: Any) -> dict[str, list[bytes]]:
+        """Each modality as it is stored. Prediction decodes these too, and so sees what training saw."""
+        return {
+            name: [self.codecs[name].encode(frame) for frame in frames]
+            for name, frames in self.compute(loaded).items()
+        }

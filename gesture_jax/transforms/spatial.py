@@ -1,0 +1,60 @@
+"""Which part of the picture a network sees."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Shaped
+
+
+class Box(NamedTuple):
+    top: int
+    left: int
+    height: int
+    width: int
+
+
+def random_box(height: int, width: int, scales: Sequence[float], rng: np.random.Generator) -> Box:
+    """A box anywhere in the frame, whose sides are equal or neighbouring `scales` of the short side."""
+    sides = [max(1, round(scale * min(height, width))) for scale in scales]
+    shapes = [(h, w) for i, h in enumerate(sides) for j, w in enumerate(sides) if abs(i - j) <= 1]
+    h, w = shapes[rng.integers(len(shapes))]
+    return Box(int(rng.integers(height - h + 1)), int(rng.integers(width - w + 1)), h, w)
+
+
+def fixed_boxes(height: int, width: int, scale: float) -> list[Box]:
+    """Squares at the centre and in the four corners."""
+    side = max(1, round(scale * min(height, width)))
+    low, right = height - side, width - side
+    corners = [(low // 2, right // 2), (0, 0), (0, right), (low, 0), (low, right)]
+    return [Box(top, left, side, side) for top, left in corners]
+
+
+def box_around(mask: Bool[np.ndarray, "time height width"], margin: float) -> Box:
+    """A square around all but stray pixels of `mask`, or the frame if it is empty or nearly filled.
+
+    The square may reach beyond the frame.
+    """
+    _, height, width = mask.shape
+    coverage = mask.any(axis=0)
+    if not 0 < coverage.mean() < 0.8:
+        return Box(0, 0, height, width)
+    (top, left), (bottom, right) = np.quantile(np.argwhere(coverage), [0.002, 0.998], axis=0)
+    side = max(round((max(bottom - top, right - left) + 1) * (1 + 2 * margin)), min(height, width) // 4, 1)
+    return Box(round((top + bottom + 1 - side) / 2), round((left + right + 1 - side) / 2), side, side)
+
+
+def crop(
+    frames: Shaped[np.ndarray, "time height width *channels"],
+    box: Box,
+    size: tuple[int, int],
+    interpolation: int = cv2.INTER_LINEAR,
+) -> Shaped[np.ndarray, "time new_height new_width *channels"]:
+    """`box` of each frame, resized to `size` (height, width). What lies beyond the frame is zero."""
+    bottom, right = box.top + box.height, box.left + box.width
+    inside = frames[:, max(box.top, 0) : bottom, max(box.left, 0) : right]
+    beyond = np.maximum([-box.top, bottom - frames.shape[1], -box.left, right - frames.shape[2]], 0).tolist()
+    padded = (np.asarray(cv2.copyMakeBorder(frame, *beyond, cv2.BORDER_CONSTANT)) for frame in inside)  # type: ignore[call-overload]
+    source = padded if any(beyond) else inside
+    return np.array([cv2.resize(frame, size[::-1], interpolation=interpolation) for frame in source])
