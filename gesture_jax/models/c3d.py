@@ -42,7 +42,7 @@ class C3D(nn.Module):
                     x = ConvNorm(width, strides=strides, name=name)(x, train)
                 else:
                     x = Conv(width, strides=strides, use_bias=True, name=name)(x)
-            x = nn.relu(max_pool(x, pool, pool, "SAME"))  # the two commute, and this order is cheaper
+            x = nn.relu(max_pool(x, pool, pool, "SAME_LOWER"))  # they commute; this order is cheaper
 
         x = rearrange(x, "b t h w c -> b (t h w c)")
         for index, width in enumerate(self.dense):

@@ -1,10 +1,17 @@
-"""Convolution over channels-last images and volumes, rewritten into the forms that XLA runs fast on a CPU."""
+"""Convolution over channels-last images and volumes: XLA's own, and an equal one that is faster on a CPU.
+
+XLA's CPU backend is fast at matrix products and dense 2D convolutions, and slow at 3D convolutions, narrow
+groups and kernel gradients. `cpu_conv` rewrites the slow cases as the fast ones.
+"""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from einops import rearrange
 from jax import lax
 
@@ -13,30 +20,87 @@ if TYPE_CHECKING:
 
 Sizes = tuple[int, ...]
 
+GROUP_WIDTH = 16  # narrower groups are merged up to this many channels
 
-def plain_conv(x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> Array:
+
+def plain_conv(
+    x: Float[Array, "b *space c"], kernel: Float[Array, "*window i o"], strides: Sizes, padding: Sizes
+) -> Float[Array, "b *out o"]:
+    """Pads each axis equally on both sides. A kernel with fewer inputs than `x` has channels is grouped."""
     axes = "THW"[-len(strides) :]
     return lax.conv_general_dilated(
         x,
         kernel,
         strides,
-        [(p, p) for p in padding],
+        [(width, width) for width in padding],
         dimension_numbers=(f"N{axes}C", f"{axes}IO", f"N{axes}C"),
         feature_group_count=x.shape[-1] // kernel.shape[-2],
     )
 
 
-def cpu_conv(x: Float[Array, "b *space c"], kernel: Array, strides: Sizes, padding: Sizes) -> Array:
-    if len(strides) == 2:
-        return plain_conv(x, kernel, strides, padding)
+def cpu_conv(
+    x: Float[Array, "b *space c"], kernel: Float[Array, "*window i o"], strides: Sizes, padding: Sizes
+) -> Float[Array, "b *out o"]:
+    """Equal to `plain_conv`."""
+    kernel = _merge_groups(kernel, groups=x.shape[-1] // kernel.shape[-2])
     groups = x.shape[-1] // kernel.shape[-2]
-    if groups > 1:
-        kernel = rearrange(kernel, "... i (g o) -> ... 1 i g o", g=groups)
-        kernel = kernel * jnp.eye(groups, dtype=kernel.dtype)[:, None, :, None]
-        kernel = rearrange(kernel, "... h i g o -> ... (h i) (g o)")
+    if groups == 1 and set(kernel.shape[:-2]) == {1} and not any(padding):
+        x = _subsample(x, (1, *strides, 1))
+        y = rearrange(x, "... c -> (...) c") @ rearrange(kernel, "... i o -> (... i) o")
+        return y.reshape(*x.shape[:-1], -1)
+    if len(strides) == 2:
+        return _conv2d(x, kernel, strides, padding)
+
+    # Time taps become channels, and frames join the batch.
     x = jnp.pad(x, [(0, 0), (padding[0], padding[0]), (0, 0), (0, 0), (0, 0)])
+    x = rearrange(x, "b t h w (g c) -> b t h w g c", g=groups)
     span = x.shape[1] - len(kernel) + 1
-    x = jnp.concatenate([lax.slice_in_dim(x, t, t + span, strides[0], 1) for t in range(len(kernel))], -1)
-    kernel = rearrange(kernel, "t h w i o -> h w (t i) o")
-    y = plain_conv(rearrange(x, "b t h w c -> (b t) h w c"), kernel, strides[1:], padding[1:])
+    taps = [lax.slice_in_dim(x, tap, tap + span, strides[0], axis=1) for tap in range(len(kernel))]
+    frames = rearrange(jnp.concatenate(taps, axis=-1), "b t h w g c -> (b t) h w (g c)")
+    y = _conv2d(frames, rearrange(kernel, "t h w i o -> h w (t i) o"), strides[1:], padding[1:])
     return rearrange(y, "(b t) h w c -> b t h w c", b=len(x))
+
+
+def _merge_groups(kernel: Float[Array, "*window i o"], groups: int) -> Float[Array, "*window wider o"]:
+    """Joins neighbouring groups into wider ones with block-diagonal kernels: more work, done much faster."""
+    most = max(1, GROUP_WIDTH // kernel.shape[-2])
+    merged = max(n for n in range(1, most + 1) if groups % n == 0)
+    # A mask on side-by-side copies keeps the rank low: jaxlib 0.10.2 crashes on reductions of rank 7 and up.
+    member = np.arange(kernel.shape[-1]) // (kernel.shape[-1] // groups) % merged
+    return jnp.concatenate([jnp.where(member == index, kernel, 0) for index in range(merged)], axis=-2)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _conv2d(x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> Array:
+    """A 2D convolution whose kernel gradient is one matrix product per tap."""
+    return plain_conv(x, kernel, strides, padding)
+
+
+def _forward(x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> tuple[Array, tuple[Array, Array]]:
+    return plain_conv(x, kernel, strides, padding), (x, kernel)
+
+
+def _backward(strides: Sizes, padding: Sizes, saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
+    x, kernel = saved
+    (dx,) = jax.vjp(lambda x: plain_conv(x, kernel, strides, padding), x)[1](dy)
+
+    rows, columns, inputs, _ = kernel.shape
+    groups = x.shape[-1] // inputs
+    dy = rearrange(dy, "b h w (g o) -> g o (b h w)", g=groups)
+    x = jnp.pad(x, [(0, 0), *((width, width) for width in padding), (0, 0)])
+    x = rearrange(x, "b h w (g i) -> g b h w i", g=groups)
+    span = (*x.shape[:2], x.shape[2] - rows + 1, x.shape[3] - columns + 1, inputs)
+
+    def tap_gradient(tap: Array) -> Float[Array, "g o i"]:
+        seen = lax.dynamic_slice(x, (0, 0, *jnp.divmod(tap, columns), 0), span)
+        return dy @ rearrange(_subsample(seen, (1, 1, *strides, 1)), "g b h w i -> g (b h w) i")
+
+    taps = lax.map(tap_gradient, jnp.arange(rows * columns))
+    return dx, rearrange(taps, "(h w) g o i -> h w i (g o)", h=rows)
+
+
+_conv2d.defvjp(_forward, _backward)
+
+
+def _subsample(x: Array, strides: Sizes) -> Array:
+    return lax.slice(x, (0,) * x.ndim, x.shape, strides)

@@ -73,7 +73,7 @@ class ConvNorm(nn.Module):
 def max_pool(
     x: Float[Array, "b *space c"], window: int | Sizes, strides: int | Sizes, padding: int | str = 0
 ) -> Float[Array, "b *out c"]:
-    """Max pooling. `padding` is a width for both sides, or "SAME", which rounds the output size up."""
+    """Max pooling. `padding` is a width for both sides, or a name such as "SAME"."""
     window, strides = _per_axis(window, x), _per_axis(strides, x)
     if isinstance(padding, str):
         pads = tuple(jax.lax.padtype_to_pads(x.shape[1:-1], window, strides, padding))

@@ -1,0 +1,102 @@
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from gesture_jax.models.convolution import cpu_conv, plain_conv
+from gesture_jax.models.layers import Conv, max_pool
+from gesture_jax.models.pooling import cpu_max_pool, plain_max_pool
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
+
+
+def value_and_gradients(function, *inputs):
+    @jax.jit
+    def run(*inputs):
+        y, pull_back = jax.vjp(function, *inputs)
+        return y, *pull_back(normal(*y.shape).astype(y.dtype))
+
+    return [np.asarray(array, np.float32) for array in run(*inputs)]
+
+
+def assert_equal(fast, plain, *inputs, tolerance=1e-5):
+    for ours, expected in zip(*(value_and_gradients(f, *inputs) for f in (fast, plain)), strict=True):
+        assert ours.shape == expected.shape
+        np.testing.assert_allclose(ours, expected, atol=tolerance * np.abs(expected).max())
+
+
+CONVOLUTIONS = {  # input without its batch axis, kernel, strides, padding
+    "dense": ((4, 6, 5, 8), (3, 3, 3, 8, 12), (1, 1, 1), (1, 1, 1)),
+    "strided": ((5, 8, 7, 8), (3, 3, 3, 8, 12), (2, 2, 2), (1, 1, 1)),
+    "stem": ((4, 12, 11, 3), (7, 7, 7, 3, 8), (1, 2, 2), (3, 3, 3)),
+    "uneven window": ((6, 7, 9, 2), (2, 1, 3, 2, 4), (3, 1, 2), (0, 0, 1)),
+    "one frame": ((1, 4, 4, 1), (3, 3, 3, 1, 4), (2, 2, 2), (1, 1, 1)),
+    "pointwise": ((5, 6, 7, 8), (1, 1, 1, 8, 12), (2, 2, 2), (0, 0, 0)),
+    "groups merged into one": ((3, 5, 4, 16), (3, 3, 3, 4, 16), (1, 1, 1), (1, 1, 1)),
+    "groups merged into several": ((4, 5, 6, 128), (3, 3, 3, 4, 128), (2, 2, 2), (1, 1, 1)),
+    "groups too wide to merge": ((2, 4, 3, 64), (3, 3, 3, 32, 8), (1, 1, 1), (1, 1, 1)),
+    "odd groups": ((3, 4, 5, 27), (3, 3, 3, 3, 18), (1, 1, 1), (1, 1, 1)),
+    "grouped pointwise": ((3, 4, 5, 64), (1, 1, 1, 8, 16), (1, 1, 1), (0, 0, 0)),
+    "image, unpadded": ((10, 9, 10), (3, 3, 10, 8), (2, 2), (0, 0)),
+    "image, one row": ((5, 6, 8), (1, 7, 8, 4), (1, 1), (0, 3)),
+}
+
+
+@pytest.mark.parametrize("case", CONVOLUTIONS)
+def test_cpu_convolution_equals_the_plain_one(case):
+    shape, kernel, *options = CONVOLUTIONS[case]
+    fast, plain = (lambda x, k, conv=conv: conv(x, k, *options) for conv in (cpu_conv, plain_conv))
+    assert_equal(fast, plain, normal(2, *shape), normal(*kernel))
+
+
+def test_cpu_convolution_in_bfloat16_stays_close_to_float32():
+    shape, kernel, *options = CONVOLUTIONS["groups merged into several"]
+    assert_equal(
+        lambda x, k: cpu_conv(x.astype(jnp.bfloat16), k.astype(jnp.bfloat16), *options),
+        lambda x, k: plain_conv(x, k, *options),
+        normal(2, *shape),
+        normal(*kernel),
+        tolerance=0.02,
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((4, 6, 8), ((2, 2, 2), (2, 2, 2), ((0, 0), (0, 0), (0, 0)))),
+        ((3, 7, 7), ((1, 2, 2), (1, 2, 2), ((0, 0), (1, 0), (1, 0)))),
+        ((5, 8, 7), ((3, 3, 3), (2, 2, 2), ((1, 1), (1, 1), (1, 1)))),
+        ((8, 9), ((3, 3), (2, 2), ((0, 0), (0, 0)))),
+    ],
+)
+def test_cpu_pooling_equals_the_plain_one(shape, options):
+    assert_equal(
+        lambda x: cpu_max_pool(x, *options), lambda x: plain_max_pool(x, *options), normal(2, *shape, 3)
+    )
+
+
+def test_tied_maxima_share_one_gradient():
+    gradient = jax.jit(jax.grad(lambda x: max_pool(x, 3, 3).sum()))(np.ones((1, 3, 3, 3, 1), np.float32))
+    assert gradient.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "tpu"])
+def test_the_layers_equal_flax_on_every_backend(backend, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    params = {"kernel": normal(3, 3, 3, 2, 8), "bias": normal(8)}
+
+    def ours(x, kernel):
+        layer = Conv(8, 3, (1, 2, 2), groups=2, use_bias=True)
+        return max_pool(layer.apply({"params": {**params, "kernel": kernel}}, x), 3, 2, 1)
+
+    def flax(x, kernel):
+        layer = nn.Conv(8, (3, 3, 3), (1, 2, 2), padding=1, feature_group_count=2)
+        y = layer.apply({"params": {**params, "kernel": kernel}}, x)
+        return nn.max_pool(y, (3, 3, 3), (2, 2, 2), [(1, 1)] * 3)
+
+    x = normal(2, 4, 8, 8, 4)
+    assert_equal(ours, flax, x, params["kernel"])
+    assert ("reduce_window" in str(jax.make_jaxpr(ours)(x, params["kernel"]))) == (backend != "cpu")
