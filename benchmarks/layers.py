@@ -16,7 +16,7 @@ from gesture_jax.models.pooling import cpu_max_pool, plain_max_pool
 from gesture_jax.models.registry import NETWORKS
 
 CONVOLUTIONS = {  # input, kernel, strides
-    "7x7x7 stem": ((1, 8, 56, 56, 3), (7, 7, 7, 3, 64), (1, 2, 2)),
+    "7x7x7 stem": ((1, 8, 28, 28, 3), (7, 7, 7, 3, 64), (1, 2, 2)),
     "3x3x3, 16 to 32": ((16, 8, 12, 12, 16), (3, 3, 3, 16, 32), (1, 1, 1)),
     "3x3x3, 128 to 256": ((1, 4, 28, 28, 128), (3, 3, 3, 128, 256), (1, 1, 1)),
     "3x3x3, 32 groups of 4": ((1, 8, 28, 28, 128), (3, 3, 3, 4, 128), (1, 1, 1)),

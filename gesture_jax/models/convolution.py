@@ -1,6 +1,6 @@
 """Convolution over channels-last images and volumes: XLA's own, and an equal one that is faster on a CPU.
 
-XLA's CPU backend is fast at matrix products and dense 2D convolutions, and slow at 3D convolutions, narrow
+XLA's CPU backend is fast at matrix products and dense 2D convolutions, and slow at 3D convolutions,
 groups and kernel gradients. `cpu_conv` rewrites the slow cases as the fast ones.
 """
 
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 import numpy as np
-from einops import rearrange
+from einops import einsum, rearrange
 from jax import lax
 
 if TYPE_CHECKING:
@@ -44,19 +44,22 @@ def cpu_conv(
     """Equal to `plain_conv`."""
     kernel = _merge_groups(kernel, groups=x.shape[-1] // kernel.shape[-2])
     groups = x.shape[-1] // kernel.shape[-2]
-    if groups == 1 and set(kernel.shape[:-2]) == {1} and not any(padding):
-        x = _subsample(x, (1, *strides, 1))
-        y = rearrange(x, "... c -> (...) c") @ rearrange(kernel, "... i o -> (... i) o")
+    if groups > 1:
+        pairs = [rearrange(array, "... (g c) -> g ... c", g=groups) for array in (x, kernel)]
+        y = lax.map(lambda pair: cpu_conv(pair[0], pair[1], strides, padding), pairs)
+        return rearrange(y, "g ... c -> ... (g c)")
+    if set(kernel.shape[:-2]) == {1} and not any(padding):
+        x = _subsample(x, strides)
+        y = _matrix(x) @ _matrix(kernel)
         return y.reshape(*x.shape[:-1], -1)
     if len(strides) == 2:
         return _conv2d(x, kernel, strides, padding)
 
     # Time taps become channels, and frames join the batch.
     x = jnp.pad(x, [(0, 0), (padding[0], padding[0]), (0, 0), (0, 0), (0, 0)])
-    x = rearrange(x, "b t h w (g c) -> b t h w g c", g=groups)
     span = x.shape[1] - len(kernel) + 1
     taps = [lax.slice_in_dim(x, tap, tap + span, strides[0], axis=1) for tap in range(len(kernel))]
-    frames = rearrange(jnp.concatenate(taps, axis=-1), "b t h w g c -> (b t) h w (g c)")
+    frames = rearrange(jnp.concatenate(taps, axis=-1), "b t h w c -> (b t) h w c")
     y = _conv2d(frames, rearrange(kernel, "t h w i o -> h w (t i) o"), strides[1:], padding[1:])
     return rearrange(y, "(b t) h w c -> b t h w c", b=len(x))
 
@@ -72,7 +75,7 @@ def _merge_groups(kernel: Float[Array, "*window i o"], groups: int) -> Float[Arr
 
 @partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def _conv2d(x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> Array:
-    """A 2D convolution whose kernel gradient is one matrix product per tap."""
+    """A dense 2D convolution with its gradients written out."""
     return plain_conv(x, kernel, strides, padding)
 
 
@@ -82,25 +85,38 @@ def _forward(x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> tuple[A
 
 def _backward(strides: Sizes, padding: Sizes, saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
     x, kernel = saved
-    (dx,) = jax.vjp(lambda x: plain_conv(x, kernel, strides, padding), x)[1](dy)
-
-    rows, columns, inputs, _ = kernel.shape
-    groups = x.shape[-1] // inputs
-    dy = rearrange(dy, "b h w (g o) -> g o (b h w)", g=groups)
-    x = jnp.pad(x, [(0, 0), *((width, width) for width in padding), (0, 0)])
-    x = rearrange(x, "b h w (g i) -> g b h w i", g=groups)
-    span = (*x.shape[:2], x.shape[2] - rows + 1, x.shape[3] - columns + 1, inputs)
-
-    def tap_gradient(tap: Array) -> Float[Array, "g o i"]:
-        seen = lax.dynamic_slice(x, (0, 0, *jnp.divmod(tap, columns), 0), span)
-        return dy @ rearrange(_subsample(seen, (1, 1, *strides, 1)), "g b h w i -> g (b h w) i")
-
-    taps = lax.map(tap_gradient, jnp.arange(rows * columns))
-    return dx, rearrange(taps, "(h w) g o i -> h w i (g o)", h=rows)
+    return _input_gradient(x, kernel, dy, strides, padding), _kernel_gradient(x, kernel, dy, strides, padding)
 
 
 _conv2d.defvjp(_forward, _backward)
 
 
-def _subsample(x: Array, strides: Sizes) -> Array:
-    return lax.slice(x, (0,) * x.ndim, x.shape, strides)
+def _input_gradient(x: Array, kernel: Array, dy: Array, strides: Sizes, padding: Sizes) -> Array:
+    """The transposed convolution in the forward one's layout, the only one that stays fast inside a loop."""
+    flipped = lax.optimization_barrier(rearrange(kernel[::-1, ::-1], "h w i o -> h w o i"))
+    axes = zip(kernel.shape[:2], padding, strides, x.shape[1:3], dy.shape[1:3], strict=True)
+    margins = [(size - 1 - pad, old + pad - 1 - (new - 1) * stride) for size, pad, stride, old, new in axes]
+    return lax.conv_general_dilated(
+        dy, flipped, (1, 1), margins, lhs_dilation=strides, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+
+
+def _kernel_gradient(x: Array, kernel: Array, dy: Array, strides: Sizes, padding: Sizes) -> Array:
+    """One matrix product per tap, between `dy` and the pixels that the tap saw."""
+    rows, columns, inputs, _ = kernel.shape
+    x = jnp.pad(x, [(0, 0), *((width, width) for width in padding), (0, 0)])
+    span = (len(x), x.shape[1] - rows + 1, x.shape[2] - columns + 1, inputs)
+
+    def tap_gradient(tap: Array) -> Float[Array, "i o"]:
+        seen = _subsample(lax.dynamic_slice(x, (0, *jnp.divmod(tap, columns), 0), span), strides)
+        return einsum(_matrix(seen), _matrix(dy), "n i, n o -> i o")
+
+    return rearrange(lax.map(tap_gradient, jnp.arange(rows * columns)), "(h w) i o -> h w i o", h=rows)
+
+
+def _subsample(x: Float[Array, "b *space c"], strides: Sizes) -> Float[Array, "b *out c"]:
+    return lax.slice(x, (0,) * x.ndim, x.shape, (1, *strides, 1))
+
+
+def _matrix(x: Float[Array, "*any c"]) -> Float[Array, "n c"]:
+    return rearrange(x, "... c -> (...) c")
