@@ -7,15 +7,13 @@ import cv2
 import numpy as np
 
 from data_builders.synthetic_scene.scene import Scene
-from gesture_jax.formats.video import Video, shrunk
+from gesture_jax.formats.video import Video
 from gesture_jax.modalities.person.target import Target
-from gesture_jax.transforms.spatial import Box, crop
+from gesture_jax.transforms.spatial import zoom
 
 
-def _video(scene: Scene, short_side: int | None = None) -> Video:
-    video = scene.video()
-    _, height, width, _ = video.shape
-    return crop(video, Box(0, 0, height, width), shrunk(height, width, short_side), cv2.INTER_AREA)
+def _video(scene: Scene, short_side: int) -> Video:
+    return zoom(scene.video(), None, short_side, cv2.INTER_AREA)
 
 
 def _target(scene: Scene) -> Target:

@@ -8,10 +8,9 @@ import numpy as np
 
 from gesture_jax.errors import ClipError
 from gesture_jax.formats import encoding
-from gesture_jax.formats.video import shrunk
 from gesture_jax.limits import Count
 from gesture_jax.modalities.producer import Inputs, Producer
-from gesture_jax.transforms.spatial import box_around, crop
+from gesture_jax.transforms.spatial import box_around, zoom
 
 
 @dataclass(frozen=True)
@@ -30,5 +29,6 @@ class Depth(Producer):
         return depth
 
     def compute(self, loaded: np.ndarray) -> dict[str, np.ndarray]:
-        box = box_around(loaded > 0, margin=0.05)
-        return {"depth": crop(loaded, box, shrunk(box.height, box.width, self.size), cv2.INTER_NEAREST_EXACT)}
+        # A standing person fills little of a square, so the box may be narrow and is then stretched.
+        box = box_around(loaded.any(axis=0), margin=0.06, aspect=0.5)
+        return {"depth": zoom(loaded, box, self.size, cv2.INTER_NEAREST_EXACT)}

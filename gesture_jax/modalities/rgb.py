@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from gesture_jax.formats import encoding
-from gesture_jax.formats.video import Video, shrunk
+from gesture_jax.formats.video import Video
 from gesture_jax.limits import Count
 from gesture_jax.modalities.producer import Inputs, Producer
-from gesture_jax.transforms.spatial import box_around, crop
+from gesture_jax.transforms.spatial import box_around, zoom
 
 _MOTION_LEVELS = 20  # a change of grey that codec noise and flicker do not reach
 
@@ -18,8 +18,7 @@ _MOTION_LEVELS = 20  # a change of grey that codec noise and flicker do not reac
 def crop_to_motion(video: Video, size: int) -> Video:
     """The square in which the clip moves, at most `size` wide. A clip without one keeps its whole frame."""
     grey = np.array([cv2.blur(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), (5, 5)) for frame in video])
-    box = box_around((np.ptp(grey, axis=0) > _MOTION_LEVELS)[None], margin=0.1)
-    return crop(video, box, shrunk(box.height, box.width, size), cv2.INTER_AREA)
+    return zoom(video, box_around(np.ptp(grey, axis=0) > _MOTION_LEVELS, margin=0.1), size, cv2.INTER_AREA)
 
 
 @dataclass(frozen=True)

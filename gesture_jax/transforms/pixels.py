@@ -8,7 +8,7 @@ import numpy as np
 
 from gesture_jax.transforms.body import PALETTE, PARTS, other_side
 
-DEPTH_REACH_MM = 700  # depth this far in front of and behind the body fills the 8 bits
+DEPTH_REACH_MM = 400  # depth this far in front of and behind the body fills the 8 bits
 
 _OTHER_PART = np.array(other_side(PARTS), np.uint8)
 

@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Shaped
 
+from gesture_jax.formats.video import shrunk
+
 
 class Box(NamedTuple):
     top: int
@@ -31,18 +33,17 @@ def fixed_boxes(height: int, width: int, scale: float) -> list[Box]:
     return [Box(top, left, side, side) for top, left in corners]
 
 
-def box_around(mask: Bool[np.ndarray, "time height width"], margin: float) -> Box:
-    """A square around all but stray pixels of `mask`, or the frame if it is empty or nearly filled.
+def box_around(mask: Bool[np.ndarray, "height width"], margin: float, aspect: float = 1.0) -> Box | None:
+    """A box around all but stray pixels of `mask`, or None if that is empty or nearly the whole frame.
 
-    The square may reach beyond the frame.
+    Its short side is at least `aspect` of its long one, and it may reach beyond the frame.
     """
-    _, height, width = mask.shape
-    coverage = mask.any(axis=0)
-    if not 0 < coverage.mean() < 0.8:
-        return Box(0, 0, height, width)
-    (top, left), (bottom, right) = np.quantile(np.argwhere(coverage), [0.002, 0.998], axis=0)
-    side = max(round((max(bottom - top, right - left) + 1) * (1 + 2 * margin)), min(height, width) // 4, 1)
-    return Box(round((top + bottom + 1 - side) / 2), round((left + right + 1 - side) / 2), side, side)
+    if not 0 < mask.mean() < 0.8:
+        return None
+    low, high = np.quantile(np.argwhere(mask), [0.002, 0.998], axis=0)
+    sides = np.maximum((high - low + 1) * (1 + 2 * margin), min(mask.shape) / 4)
+    sides = np.rint(np.maximum(sides, aspect * sides.max()))
+    return Box(*np.rint([*(low + high + 1 - sides) / 2, *sides]).astype(int).tolist())
 
 
 def crop(
@@ -58,3 +59,12 @@ def crop(
     padded = (np.asarray(cv2.copyMakeBorder(frame, *beyond, cv2.BORDER_CONSTANT)) for frame in inside)  # type: ignore[call-overload]
     source = padded if any(beyond) else inside
     return np.array([cv2.resize(frame, size[::-1], interpolation=interpolation) for frame in source])
+
+
+def zoom(frames: np.ndarray, box: Box | None, size: int, interpolation: int) -> np.ndarray:
+    """`box` of each frame, stretched to a square; without one, the whole frame. It shrinks to fit `size`."""
+    if box is None:
+        _, height, width, *_ = frames.shape
+        return crop(frames, Box(0, 0, height, width), shrunk(height, width, size), interpolation)
+    side = min(size, max(box.height, box.width))
+    return crop(frames, box, (side, side), interpolation)
