@@ -1,15 +1,13 @@
 """UTD-MHAD (Chen, Jafari and Kehtarnavaz, University of Texas at Dallas)."""
 
 from collections import defaultdict
-from functools import partial
 from typing import ClassVar
 
 from gesture_jax.data.builder import GestureBuilder
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.files import find_files
 from gesture_jax.data.protocols import cross_subject, fold_per_subject
-from gesture_jax.formats.matlab import read_frames
-from gesture_jax.formats.video import read_video
+from gesture_jax.formats.readers import READERS
 from gesture_jax.modalities.producer import Source
 
 _HELP = (
@@ -17,11 +15,7 @@ _HELP = (
     "a1_s1_t1_color.avi, a1_s1_t1_depth.mat and a1_s1_t1_skeleton.mat."
 )
 _NAME = r"a([1-9]|1\d|2[0-7])_s([1-8])_t([1-4])_(color\.avi|depth\.mat|skeleton\.mat)"
-_INPUTS = {
-    "color.avi": ("video", read_video),
-    "depth.mat": ("depth", partial(read_frames, key="d_depth")),
-    "skeleton.mat": ("skeleton", partial(read_frames, key="d_skel")),
-}
+_INPUTS = {"color.avi": "video", "depth.mat": "depth", "skeleton.mat": "skeleton"}
 
 
 class UtdMhad(GestureBuilder):
@@ -46,8 +40,8 @@ class UtdMhad(GestureBuilder):
     def find_clips(cls, source: str) -> list[Clip]:
         takes: dict[tuple[int, ...], dict[str, Source]] = defaultdict(dict)
         for match, path in find_files(source, _NAME, _HELP):
-            name, reader = _INPUTS[match[4]]
-            takes[tuple(map(int, match.groups()[:3]))][name] = Source.file(path, reader)
+            name = _INPUTS[match[4]]
+            takes[tuple(map(int, match.groups()[:3]))][name] = Source.file(path, READERS[name])
         return [
             Clip(f"a{action}_s{subject}_t{take}", cls.CLASSES[action - 1], inputs, subject)
             for (action, subject, take), inputs in sorted(takes.items())

@@ -16,10 +16,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     cli.keep_compiled_programs()
     dataset = load_settings(args.config, args.overrides).build()
     if args.json:
-        print(json.dumps({"clips": len(dataset.clips), "skipped": dataset.skipped}))
+        print(json.dumps({"clips": dataset.size, "skipped": dataset.skipped}))
         return
     partial = " (partial)" if dataset.partial else ""
-    print(f"{dataset.builder.name}{partial}: {len(dataset.clips)} clips, {len(dataset.skipped)} skipped")
+    print(f"{dataset.builder.name}{partial}: {dataset.size} clips, {len(dataset.skipped)} skipped")
     for modality, built in dataset.built.items():
         print(f"{modality}: {built.data_dir}")
 

@@ -7,3 +7,7 @@ class UserError(Exception):
 
 class ClipError(UserError):
     """One clip cannot be used. A build skips it and records the message as the reason."""
+
+
+class AccessError(ClipError):
+    """The system did not deliver a clip's file. The next build tries again."""

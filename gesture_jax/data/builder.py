@@ -2,31 +2,38 @@
 
 import hashlib
 import json
+import logging
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 import tensorflow_datasets as tfds
-from array_record.python.array_record_module import ArrayRecordWriter
 from filelock import FileLock
 from tensorflow_datasets.core.dataset_builder import FileReaderBuilder
-from tqdm import tqdm
 
 from gesture_jax.data.clip import Clip
-from gesture_jax.data.pool import Outcome, produce
 from gesture_jax.data.protocols import Protocol
-from gesture_jax.errors import ClipError
+from gesture_jax.data.runners import Runner, run_locally
+from gesture_jax.data.shards import FEATURES, Entry, Job, Shard, stored_clips
+from gesture_jax.errors import UserError
 from gesture_jax.modalities.producer import Producer
-from gesture_jax.paths import atomic, write_text
+from gesture_jax.paths import write_text
 
-SHARD_CLIPS = 256
+log = logging.getLogger(__name__)
 
 
-class GestureBuilder(FileReaderBuilder, skip_registration=True):
+def shard_size(clips: int) -> int:
+    """Small enough that a kill loses little, large enough that the files stay few."""
+    return min(max(clips // 32, 16), 256)
+
+
+def _hash(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()
+
+
+class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A dataset names its clips, classes and protocols; this class does the rest.
 
     An instance is one TFDS dataset, with a split for each modality that its producer makes. A record
@@ -35,7 +42,7 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):
 
     VERSION = tfds.core.Version("1.0.0")
 
-    CLASSES: ClassVar[Sequence[str]]
+    CLASSES: ClassVar[Sequence[str]] = ()  # in order; by default, the clips' labels in alphabetical order
     PROTOCOLS: ClassVar[Mapping[str, Protocol]]
     CLIP_COUNT: ClassVar[int | None] = None  # of a complete copy
     MIRRORED: ClassVar[Mapping[str, str] | None] = None  # classes that change in a mirror; None: never mirror
@@ -47,17 +54,17 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):
     @classmethod
     @abstractmethod
     def find_clips(cls, source: str) -> list[Clip]:
-        """Lists the clips under `source`, in a fixed order, without reading them."""
+        """Lists the clips under `source`, in a fixed order, without decoding them."""
 
     def __init__(self, producer: Producer, clips: Sequence[Clip], data_dir: Path) -> None:
         self.producer = producer
-        self._clips = [clip for clip in clips if producer.needs in clip.inputs]
-        self._shard_count = -(-len(self._clips) // SHARD_CLIPS)
-        sources = [(clip.id, clip.inputs[producer.needs].identity) for clip in self._clips]
-        identity = hashlib.sha256(json.dumps([producer.revision, producer.settings, sources]).encode())
-        config = tfds.core.BuilderConfig(
-            name=f"{type(producer).__name__.lower()}_{identity.hexdigest()[:16]}"
-        )
+        self._clips = {
+            _hash(clip.id, clip.inputs[producer.needs].fingerprint())[:32]: clip
+            for clip in clips
+            if producer.needs in clip.inputs
+        }
+        self._family = f"{type(producer).__name__.lower()}_{_hash(producer.revision, producer.settings)[:8]}"
+        config = tfds.core.BuilderConfig(name=f"{self._family}_{_hash(*self._clips)[:16]}")
         super().__init__(data_dir=data_dir, config=config, file_format="array_record")
 
     def _create_builder_config(
@@ -66,86 +73,78 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):
         return config  # TFDS would warn that it is not on a fixed list
 
     def _info(self) -> tfds.core.DatasetInfo:
-        frames = tfds.features.Sequence(tfds.features.Tensor(shape=(), dtype=np.str_))
-        features = tfds.features.FeaturesDict({"id": tfds.features.Text(), "frames": frames})
-        return tfds.core.DatasetInfo(builder=self, features=features, description=self.__doc__)
+        return tfds.core.DatasetInfo(builder=self, features=FEATURES, description=self.__doc__)
 
-    def download_and_prepare(self) -> None:
+    def download_and_prepare(self, runner: Runner = run_locally) -> None:
         """Builds what is missing. TFDS's own staging folder would lose finished shards to a kill."""
         folder = Path(self.data_dir)
         marker = folder / "dataset_info.json"
-        if not marker.exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / ".lock"):
-                self._download_and_prepare()
-                self.info.features.save_config(folder)
-                write_text(marker, self.info.as_json)
+        if marker.exists() and not self._unfinished():
+            return
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock"):
+            self._download_and_prepare(runner)
+            self.info.features.save_config(folder)
+            write_text(marker, self.info.as_json)
 
-    def _download_and_prepare(self) -> None:
-        missing = {
-            shard: self._clips[shard * SHARD_CLIPS :][:SHARD_CLIPS]
-            for shard in range(self._shard_count)
-            if not self._index_path(shard).exists()
-        }
-        clips = [clip for members in missing.values() for clip in members]
-        title, total = f"building {', '.join(self.producer.codecs)}", len(self._clips)
-        with (
-            closing(produce(self.producer, clips)) as outcomes,
-            tqdm(desc=title, total=total, initial=total - len(clips), unit="clip", mininterval=1) as bar,
-        ):
-            for shard, members in missing.items():
-                self._write_shard(shard, zip(members, outcomes, strict=False), bar)
-        lengths = [len(index["ids"]) for index in self._indexes]
+    def _download_and_prepare(self, runner: Runner) -> None:
+        if unfinished := self._unfinished():
+            # Builds with the same settings, from before files were added or changed, lend their clips.
+            versions = Path(self.data_dir).parents[1].glob(f"{self._family}_*/{self.VERSION}/shard-*.json")
+            stored = stored_clips(sorted(versions))
+            jobs = [
+                Job(job.shard, job.clips, {key: stored[key] for key in job.clips if key in stored})
+                for job in unfinished
+            ]
+            if kept := len(self._clips) - sum(len(job.fresh) for job in jobs):
+                log.info("%d of %d clips are built already", kept, len(self._clips))
+            runner(self.producer, jobs)
+            if not all(Shard.at(job.shard.index) for job in jobs):
+                raise UserError(
+                    f"The runner left shards missing in {self.data_dir}. Do its workers share it?"
+                )
+        lengths = [len(job.clips) for job in self._jobs]
         splits = [
-            tfds.core.SplitInfo(name, lengths, sum(path.stat().st_size for path in self.shard_paths(name)))
+            tfds.core.SplitInfo(
+                name, lengths, sum(job.shard.files[name].stat().st_size for job in self._jobs)
+            )
             for name in self.producer.codecs
         ]
         self.info.set_splits(tfds.core.SplitDict(splits))
 
-    def _write_shard(self, shard: int, outcomes: Iterator[tuple[Clip, Outcome]], bar: tqdm) -> None:
-        ids, skipped, digest = [], {}, hashlib.sha256()
-        with ExitStack() as stack:
-            writers = {}
-            for name in self.producer.codecs:
-                partial = stack.enter_context(atomic(self.shard_paths(name)[shard]))
-                writer = ArrayRecordWriter(str(partial), "group_size:1,uncompressed")
-                writers[name] = stack.enter_context(closing(writer))
-            for clip, outcome in outcomes:
-                bar.update()
-                if isinstance(outcome, ClipError):
-                    skipped[clip.id] = str(outcome)
-                    continue
-                ids.append(clip.id)
-                for name, frames in outcome.items():
-                    writers[name].write(
-                        self.info.features.serialize_example({"id": clip.id, "frames": frames})
-                    )
-                    digest.update(b"".join(frames))
-        index = {"ids": ids, "skipped": skipped, "digest": digest.hexdigest()}
-        write_text(self._index_path(shard), json.dumps(index))  # marks the shard as finished
-
-    def _index_path(self, shard: int) -> Path:
-        return Path(self.data_dir) / f"shard-{shard:05d}.json"
-
-    def shard_paths(self, modality: str) -> list[Path]:
-        template = self._get_filename_template(modality)
-        return [Path(path) for path in template.sharded_filepaths(self._shard_count)]
-
     @cached_property
-    def _indexes(self) -> list[dict[str, Any]]:
-        return [json.loads(self._index_path(shard).read_bytes()) for shard in range(self._shard_count)]
+    def _jobs(self) -> list[Job]:
+        clips, size = list(self._clips.items()), shard_size(len(self._clips))
+        groups = [dict(clips[start : start + size]) for start in range(0, len(clips), size)]
+        paths = {
+            name: self._get_filename_template(name).sharded_filepaths(len(groups))
+            for name in self.producer.codecs
+        }
+
+        def shard(number: int) -> Shard:
+            files = {name: Path(paths[name][number]) for name in paths}
+            return Shard(Path(self.data_dir, f"shard-{number:05d}.json"), files)
+
+        return [Job(shard(number), group) for number, group in enumerate(groups)]
+
+    def _unfinished(self) -> list[Job]:
+        return [job for job in self._jobs if not job.shard.finished]
 
     @property
     def ids(self) -> list[str]:
-        """The clips that were built, in the order of the records."""
-        return [clip_id for index in self._indexes for clip_id in index["ids"]]
+        """The clips in the order of the records."""
+        return [clip.id for clip in self._clips.values()]
+
+    @cached_property
+    def _entries(self) -> list[Entry]:
+        return [entry for job in self._jobs for entry in job.shard.entries()]
 
     @property
     def skipped(self) -> dict[str, str]:
         """The clips that could not be built, each with the reason."""
-        return {clip_id: why for index in self._indexes for clip_id, why in index["skipped"].items()}
+        return {self._clips[entry.key].id: entry.skipped for entry in self._entries if entry.skipped}
 
     @property
     def digest(self) -> str:
         """A checksum of the stored frames, which stays the same when source files are merely copied."""
-        return hashlib.sha256("".join(index["digest"] for index in self._indexes).encode()).hexdigest()
+        return _hash(*(entry.digest for entry in self._entries))

@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gesture_jax.data.builder import GestureBuilder
-from gesture_jax.data.clip import Clip
+from gesture_jax.data.clip import UNLABELLED, Clip
+from gesture_jax.data.mirroring import parse_mirror
 from gesture_jax.data.records import Records
+from gesture_jax.data.runners import Runner, run_locally
 from gesture_jax.errors import UserError
+from gesture_jax.formats.frames import natural
 from gesture_jax.modalities.catalogue import Modalities
 
 log = logging.getLogger(__name__)
@@ -19,36 +22,55 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Dataset:
     builder: type[GestureBuilder]
-    clips: Sequence[Clip]
+    clips: Sequence[Clip]  # those with labels
+    unlabelled: Sequence[Clip]
+    all_classes: Sequence[str]  # of a complete copy
+    mirrored: Mapping[str, str] | None  # as `GestureBuilder.MIRRORED`
     skipped: list[dict[str, str]]  # the id and reason of each unreadable clip
     incomplete: int  # how many clips lack a chosen modality's input
     built: Mapping[str, GestureBuilder]  # by modality
 
     @property
+    def size(self) -> int:
+        return len(self.clips) + len(self.unlabelled)
+
+    @property
+    def full_size(self) -> int:
+        return max(self.size + len(self.skipped) + self.incomplete, self.builder.CLIP_COUNT or 0)
+
+    @property
     def partial(self) -> bool:
-        return self.incomplete > 0 or len(self.clips) + len(self.skipped) < (self.builder.CLIP_COUNT or 0)
+        return self.size + len(self.skipped) < self.full_size
 
     @property
     def digest(self) -> str:
-        """Changes with the clips, their labels or their stored frames."""
-        clips = [(clip.id, clip.label, clip.subject) for clip in self.clips]
+        """Changes with the clips, their labels, their splits or their stored frames."""
+        clips = [(clip.id, clip.label, clip.subject, clip.split) for clip in (*self.clips, *self.unlabelled)]
         frames = {modality: built.digest for modality, built in self.built.items()}
         return hashlib.sha256(json.dumps([clips, frames], sort_keys=True).encode()).hexdigest()[:16]
 
     def classes(self, clips: Sequence[Clip]) -> list[str]:
         """The classes among `clips`, in the dataset's order."""
         present = {clip.label for clip in clips}
-        return [name for name in self.builder.CLASSES if name in present]
+        return [name for name in self.all_classes if name in present]
 
     def records(self, modality: str) -> Records:
         return Records(self.built[modality], modality)
 
 
 def build_dataset(
-    builder: type[GestureBuilder], source: str, folder: Path, modalities: Modalities, wanted: Collection[str]
+    builder: type[GestureBuilder],
+    source: str,
+    folder: Path,
+    modalities: Modalities,
+    wanted: Collection[str],
+    mirror: str = "",
+    runner: Runner = run_locally,
 ) -> Dataset:
     """Runs each producer whose modalities are `wanted` and not yet in `folder`."""
     found = builder.find_clips(source)
+    classes = builder.CLASSES or sorted({clip.label for clip in found} - {UNLABELLED}, key=natural)
+    mirrored = parse_mirror(mirror, classes, builder.MIRRORED)
     producers = {modality: modalities.producer(modality) for modality in wanted}
     for modality, producer in producers.items():
         if not any(producer.needs in clip.inputs for clip in found):
@@ -64,7 +86,7 @@ def build_dataset(
     builders = {producer: builder(producer, found, folder) for producer in producers.values()}
     reasons: dict[str, str] = {}
     for instance in builders.values():
-        instance.download_and_prepare()
+        instance.download_and_prepare(runner)
         reasons = instance.skipped | reasons
     skipped = [{"id": clip.id, "reason": reasons[clip.id]} for clip in complete if clip.id in reasons]
     if 2 * len(skipped) > len(complete):
@@ -74,6 +96,8 @@ def build_dataset(
         )
     for entry in skipped:
         log.warning("Skipped %(id)s: %(reason)s", entry)
-    clips = [clip for clip in complete if clip.id not in reasons]
+    usable = [clip for clip in complete if clip.id not in reasons]
+    clips = [clip for clip in usable if clip.label != UNLABELLED]
+    unlabelled = [clip for clip in usable if clip.label == UNLABELLED]
     built = {modality: builders[producer] for modality, producer in producers.items()}
-    return Dataset(builder, clips, skipped, len(found) - len(complete), built)
+    return Dataset(builder, clips, unlabelled, classes, mirrored, skipped, len(found) - len(complete), built)

@@ -7,36 +7,73 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gesture_jax.errors import UserError
+from gesture_jax.formats.images import IMAGE_SUFFIXES
+from gesture_jax.formats.video import VIDEO_SUFFIXES
+
+_LITTER = (".", "__macosx", "thumbs.db", "desktop.ini")
 
 
-def _walk(root: Path) -> Iterator[Path]:
-    """Every file that is not hidden. Linked folders are followed, each once."""
+def source_folder(source: str, help_text: str) -> Path:
+    """`help_text` says where to get the dataset and how its files are named."""
+    if not source:
+        raise UserError(f"Say where the raw files are with --config.data.source=FOLDER. {help_text}")
+    root = Path(source).expanduser().absolute()
+    if not root.is_dir():
+        raise UserError(f"data.source is {source}, which is not a folder. {help_text}")
+    return root
+
+
+def _tidy(names: list[str]) -> list[str]:
+    return sorted(name for name in names if not name.lower().startswith(_LITTER))
+
+
+def _fail(error: OSError) -> None:
+    if Path(error.filename).name != "lost+found":
+        raise UserError(f"The folder {error.filename} cannot be read: {error.strerror}.") from error
+
+
+def _walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """As `os.walk`, in order and without hidden files. Linked folders are followed, each once."""
     seen = set()
-    for folder, subfolders, names in os.walk(root, followlinks=True):
+    for folder, subfolders, names in os.walk(root, onerror=_fail, followlinks=True):
         if (real := Path(folder).resolve()) in seen:
             subfolders.clear()
             continue
         seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
-        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        subfolders[:] = _tidy(subfolders)
+        yield Path(folder), subfolders, _tidy(names)
+
+
+def matching(root: Path, pattern: str) -> Iterator[tuple[re.Match[str], Path]]:
+    """Files and folders at any depth whose lower-cased path ends in `pattern`. A match is not entered."""
+    search = re.compile(f"(?<=/)(?:{pattern})$").search
+    for folder, subfolders, names in _walk(root):
+        prefix = f"{folder.as_posix().lower()}/"
+        found = {name: match for name in names + subfolders if (match := search(prefix + name.lower()))}
+        subfolders[:] = [name for name in subfolders if name not in found]
+        yield from ((match, folder / name) for name, match in found.items())
 
 
 def find_files(source: str, pattern: str, help_text: str) -> list[tuple[re.Match[str], Path]]:
-    """The files at any depth under `source` whose lower-cased name matches `pattern`.
-
-    `help_text` says where to get the dataset and how its files are named.
-    """
-    if not source:
-        raise UserError(f"Say where the raw files are with --config.data.source=FOLDER. {help_text}")
-    root = Path(source).expanduser()
-    if not root.is_dir():
-        raise UserError(f"data.source is {source}, which is not a folder. {help_text}")
-    found: dict[str, tuple[re.Match[str], Path]] = {}
-    for path in _walk(root):
-        if match := re.fullmatch(pattern, path.name.lower()):
-            _, first = found.setdefault(match[0], (match, path))
-            if first != path and not filecmp.cmp(first, path, shallow=False):
-                raise UserError(f"{first} and {path} have the same name but differ. Remove one of them.")
+    """What is `matching` under `source`, which must be something. Copies of a file are given once."""
+    found, first = [], dict[str, Path]()
+    for match, path in matching(source_folder(source, help_text), pattern):
+        other = first.setdefault(match[0], path)
+        if other == path or path.is_dir():
+            found.append((match, path))
+        elif not filecmp.cmp(other, path, shallow=False):
+            raise UserError(f"{other} and {path} have the same name but differ. Remove one of them.")
     if not found:
         raise UserError(f"{source} holds none of the dataset's files. {help_text}")
-    return list(found.values())
+    return found
+
+
+def find_recordings(root: Path) -> list[Path]:
+    """Every video under `root`, and every folder that holds images but no videos or folders."""
+    recordings = []
+    for folder, subfolders, names in _walk(root):
+        videos = [folder / name for name in names if name.lower().endswith(VIDEO_SUFFIXES)]
+        recordings += videos
+        if not (videos or subfolders) and any(name.lower().endswith(IMAGE_SUFFIXES) for name in names):
+            recordings.append(folder)
+    return recordings

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
@@ -49,8 +49,16 @@ def _outcome(producer: Producer, clip: Clip, work: Future) -> Outcome:
         ) from error
 
 
-def produce(producer: Producer, clips: Sequence[Clip]) -> Iterator[Outcome]:
-    """Each clip's encoded modalities, or the reason why it has none."""
+def produce_one(producer: Producer, clip: Clip) -> Outcome:
+    """A clip's encoded modalities, or the reason why it has none."""
+    try:
+        return producer.encode(producer.load(clip.inputs))
+    except ClipError as error:
+        return error
+
+
+def produce(producer: Producer, clips: Sequence[Clip]) -> Generator[Outcome]:
+    """As `produce_one`, for each clip."""
     workers = cpu_count()
     # Forking a process in which JAX has started threads can deadlock.
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)

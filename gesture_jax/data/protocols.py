@@ -1,14 +1,16 @@
 """Protocols: views over the clips' metadata that say which clips train and which test."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gesture_jax.data.clip import Clip
 
 VALIDATION_SHARE = 0.2
+FOLDS = 5
+SPLIT_SEED = 0  # apart from the training seed, so that runs with different seeds are tested on the same clips
 
 
 @dataclass(frozen=True)
@@ -16,9 +18,12 @@ class Fold:
     name: str
     train: Sequence[Clip]
     test: Sequence[Clip]
+    validation: Sequence[Clip] = ()  # never trained on; by default they are taken from `train`
+    stand_in: str = ""  # what the test clips are, where the protocol's own are absent or unlabelled
 
 
 Protocol = Callable[[Sequence[Clip]], list[Fold]]
+Grouping = Callable[[Clip], Hashable]
 
 
 def _partition(clips: Sequence[Clip], held_out: Callable[[Clip], bool]) -> tuple[list[Clip], list[Clip]]:
@@ -30,6 +35,15 @@ def cross_subject(train: Collection[int | str]) -> Protocol:
     return lambda clips: [Fold("holdout", *_partition(clips, lambda clip: clip.subject not in train))]
 
 
+def cross_view(train: Collection[int]) -> Protocol:
+    """Trains on the given cameras and tests on all others."""
+    return lambda clips: [Fold("holdout", *_partition(clips, lambda clip: clip.camera not in train))]
+
+
+def on_classes(classes: Collection[str], protocol: Protocol) -> Protocol:
+    return lambda clips: protocol([clip for clip in clips if clip.label in classes])
+
+
 def fold_per_subject(clips: Sequence[Clip]) -> list[Fold]:
     """Tests on each subject in turn."""
 
@@ -37,6 +51,74 @@ def fold_per_subject(clips: Sequence[Clip]) -> list[Fold]:
         return Fold(f"subject_{subject}", *_partition(clips, lambda clip: clip.subject == subject))
 
     return [fold(subject) for subject in sorted({clip.subject for clip in clips}, key=str)]
+
+
+def _by_footage(clip: Clip) -> Hashable:
+    return clip.footage
+
+
+def _by_subject(clip: Clip) -> Hashable:
+    return clip.footage if clip.subject is None else ("subject", clip.subject)
+
+
+def _deal(clips: Sequence[Clip], count: int, grouping: Grouping) -> list[set[str]]:
+    """The ids in up to `count` parts with like shares of every class. No group is divided."""
+    groups = defaultdict(list)
+    for index in np.random.default_rng(SPLIT_SEED).permutation(len(clips)):
+        groups[grouping(clips[index])].append(clips[index])
+    totals = Counter(clip.label for clip in clips)
+    parts: list[tuple[set[str], Counter[str]]] = [(set(), Counter()) for _ in range(min(count, len(groups)))]
+    for group in sorted(groups.values(), key=len, reverse=True):
+        labels = Counter(clip.label for clip in group)
+        crowding = [
+            (sum(held[label] * size / totals[label] for label, size in labels.items()), len(ids))
+            for ids, held in parts
+        ]
+        ids, held = parts[crowding.index(min(crowding))]
+        ids.update(clip.id for clip in group)
+        held.update(labels)
+    return [ids for ids, _ in parts]
+
+
+def _testing_on(name: str, clips: Sequence[Clip], ids: Collection[str]) -> Fold:
+    return Fold(name, *_partition(clips, lambda clip: clip.id in ids))
+
+
+def cross_validation(clips: Sequence[Clip]) -> list[Fold]:
+    """Five stratified folds. They are by subject unless most classes were performed by only one."""
+    performers = Counter(label for label, _ in {(clip.label, _by_subject(clip)) for clip in clips})
+    shared = 2 * sum(count > 1 for count in performers.values()) > len(performers)
+    parts = _deal(clips, FOLDS, _by_subject if shared else _by_footage)
+    return [_testing_on(f"fold_{number}", clips, ids) for number, ids in enumerate(parts, 1)]
+
+
+def holdout(clips: Sequence[Clip]) -> list[Fold]:
+    """The one fold of `cross_validation` that tests the most classes."""
+    fold = max(cross_validation(clips), key=lambda fold: len({clip.label for clip in fold.test}))
+    return [replace(fold, name="holdout")]
+
+
+def random_splits(clips: Sequence[Clip]) -> list[Fold]:
+    """Five stratified random 8:1:1 splits, whoever the subjects are. No clip is tested twice."""
+    tenths = _deal(clips, 2 * FOLDS, _by_footage)
+    folds = []
+    for number, (test, validation) in enumerate(zip(tenths[::2], tenths[1::2], strict=False), 1):
+        rest = _testing_on(f"split_{number}", clips, test)
+        inner = _testing_on("", rest.train, validation)
+        folds.append(replace(rest, train=inner.train, validation=inner.test))
+    return folds
+
+
+def given_splits(clips: Sequence[Clip]) -> list[Fold]:
+    """The splits that the clips name. Without labelled test clips, the next best take their place."""
+    train, validation, test = (
+        [clip for clip in clips if clip.split == split] for split in ("train", "validation", "test")
+    )
+    if test or not train:
+        return [Fold("holdout", train, test, validation)]
+    if validation:
+        return [Fold("holdout", train, validation, stand_in="the validation split")]
+    return [replace(holdout(train)[0], stand_in="clips held out of the training split")]
 
 
 def split_validation(clips: Sequence[Clip], seed: int) -> tuple[list[Clip], list[Clip]]:
@@ -53,12 +135,12 @@ def split_validation(clips: Sequence[Clip], seed: int) -> tuple[list[Clip], list
         fit, validation = _partition(clips, lambda clip: clip.subject in held)
         if {clip.label for clip in validation} <= {clip.label for clip in fit}:
             return fit, validation
-    by_class = defaultdict(list)
+    by_class: dict[str, dict[str, None]] = defaultdict(dict)
     for index in rng.permutation(len(clips)):
-        by_class[clips[index].label].append(clips[index].id)
-    ids = {
-        clip_id
+        by_class[clips[index].label][clips[index].footage] = None
+    footage = {
+        name
         for members in by_class.values()
-        for clip_id in members[1 : 1 + max(1, round(VALIDATION_SHARE * len(members)))]
+        for name in list(members)[1 : 1 + max(1, round(VALIDATION_SHARE * len(members)))]
     }
-    return _partition(clips, lambda clip: clip.id in ids)
+    return _partition(clips, lambda clip: clip.footage in footage)

@@ -1,10 +1,9 @@
 """Random access to one built modality."""
 
 from tensorflow_datasets.core.decode import DeserializeMethod
-from tensorflow_datasets.proto import tf_example_pb2
 
 from gesture_jax.data.builder import GestureBuilder
-from gesture_jax.errors import UserError
+from gesture_jax.data.shards import damaged, frames_of
 from gesture_jax.formats.encoding import EncodedFrames
 
 
@@ -21,7 +20,5 @@ class Records:
         try:
             record = self._source[self._rows[clip_id]]
         except RuntimeError as error:
-            raise UserError(f"The built dataset is damaged ({error}). Delete {self._folder}.") from error
-        # TFDS's own decoder copies every frame into an array first, which costs more than the read.
-        frames = tf_example_pb2.Example.FromString(record).features.feature["frames"].bytes_list.value
-        return EncodedFrames(frames, self._codec)
+            raise damaged(self._folder, error) from error
+        return EncodedFrames(frames_of(record), self._codec)

@@ -41,7 +41,7 @@ def _ids(clips: Sequence[Clip]) -> list[str]:
     return [clip.id for clip in clips]
 
 
-def _stacked(units: Mapping[str, Unit], name: str, ids: Sequence[str]) -> np.ndarray:
+def stacked_scores(units: Mapping[str, Unit], name: str, ids: Sequence[str]) -> np.ndarray:
     return np.stack([unit.scores(name, ids).select(unit.recipe.vote, ids) for unit in units.values()], axis=1)
 
 
@@ -58,20 +58,25 @@ def _svm(context: Context, units: Mapping[str, Unit], test: Sequence[str]) -> np
     return svm_baseline(train_features, np.array(context.labels(clips)), test_features)
 
 
-def run_fold(context: Context, name: str, train: Sequence[Clip], test: Sequence[str]) -> FoldRun:
+def run_fold(
+    context: Context, name: str, train: Sequence[Clip], test: Sequence[str], given: Sequence[Clip] = ()
+) -> FoldRun:
+    """Validates on the `given` clips, which no network trains on, or else on a part of `train`."""
     settings = context.settings
-    fit, validation = split_validation(train, settings.seed)
+    fit, validation = (train, given) if given else split_validation(train, settings.seed)
     if not validation:
         raise UserError(
             "Every class has a single training clip, which leaves none to validate on. Add clips."
         )
     units = context.units(f"{name}_fit", fit)
-    held_out = HeldOut(_stacked(units, "validation", _ids(validation)), np.array(context.labels(validation)))
+    held_out = HeldOut(
+        stacked_scores(units, "validation", _ids(validation)), np.array(context.labels(validation))
+    )
     fusions = fit_fusions(settings.members, held_out.scores, held_out.labels, settings.seed)
-    if settings.refit:
+    if settings.refit and not given:
         units = context.units(f"{name}_refit", train)
 
-    scores = _stacked(units, "test", test)
+    scores = stacked_scores(units, "test", test)
     fused = {method: fusion(scores) for method, fusion in fusions.fitted.items()}
     votes = {
         stream: {vote: unit.scores("test", test).select(vote, test) for vote in VOTES}

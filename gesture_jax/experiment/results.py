@@ -1,6 +1,6 @@
 """Compares predictions with the test labels: the content of `results.json` and `predictions.csv`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import mean, mode, stdev
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gesture_jax.data.protocols import Fold
 from gesture_jax.evaluation import analyses
 from gesture_jax.evaluation.metrics import accuracy, confusion
 from gesture_jax.evaluation.predictions import Predictions
@@ -21,6 +22,7 @@ from gesture_jax.report.published import PUBLISHED
 class Evaluation:
     context: Context
     folds: Sequence[FoldRun]
+    splits: Sequence[Fold]  # the clips of each
 
     @cached_property
     def pooled(self) -> Predictions:
@@ -29,19 +31,21 @@ class Evaluation:
     @cached_property
     def classes(self) -> list[str]:
         """The model's classes, then any that only test clips have."""
-        dataset = self.context.dataset
-        return list(dict.fromkeys([*self.context.classes, *dataset.classes(dataset.clips)]))
+        tested = self.context.dataset.classes([clip for split in self.splits for clip in split.test])
+        return list(dict.fromkeys([*self.context.classes, *tested]))
 
     def labels(self, ids: Sequence[str]) -> np.ndarray:
         index = {name: number for number, name in enumerate(self.classes)}
-        labels = {clip.id: index[clip.label] for clip in self.context.dataset.clips}
+        labels = {clip.id: index[clip.label] for split in self.splits for clip in split.test}
         return np.array([labels[clip_id] for clip_id in ids])
 
-    def predictions_csv(self) -> str:
+    def predictions_csv(self, unlabelled: Mapping[str, np.ndarray]) -> str:
+        """The test clips, then those of the `unlabelled` scores with an empty label."""
         pooled, names = self.pooled, self.classes
+        labels = {clip.id: clip.label for split in self.splits for clip in split.test}
         rows = [
-            (clip_id, names[label], names[scores.argmax()], round(float(np.exp(scores.max())), 6))
-            for clip_id, label, scores in zip(pooled.ids, self.labels(pooled.ids), pooled.fused, strict=True)
+            (clip_id, labels.get(clip_id, ""), names[scores.argmax()], round(float(np.exp(scores.max())), 6))
+            for clip_id, scores in (*zip(pooled.ids, pooled.fused, strict=True), *unlabelled.items())
         ]
         return to_csv(("id", "label", "predicted", "confidence"), rows)
 
@@ -55,13 +59,15 @@ class Evaluation:
                 entry |= {"fold_mean": mean(top1), "fold_std": stdev(top1)}
         for name, recipe in settings.streams.items():
             pooled["streams"][name] |= {"network": recipe.network, "started_from": recipe.started_from}
+        stand_in = self.splits[0].stand_in
         return {
             "dataset": dataset.builder.name,
-            "protocol": settings.data.protocol,
+            "protocol": settings.data.protocol + (f", tested on {stand_in}" if stand_in else ""),
             "synthetic": dataset.builder.SYNTHETIC,
             "partial": dataset.partial,
             "notes": self._notes(),
-            "clips": len(dataset.clips),
+            "clips": dataset.size,
+            "unlabelled_clips": len(dataset.unlabelled),
             "skipped": dataset.skipped,
             "classes": self.classes,
             **pooled,
@@ -111,13 +117,13 @@ class Evaluation:
         if builder.SYNTHETIC:
             notes.append("The clips are synthetic. These figures say nothing about real recordings.")
         if dataset.partial:
-            total = builder.CLIP_COUNT or len(dataset.clips) + len(dataset.skipped) + dataset.incomplete
             notes.append(
-                f"This copy is partial: the run used {len(dataset.clips)} of {total} clips and "
-                f"{len(self.classes)} of {len(builder.CLASSES)} classes, those with every stream's input."
+                f"This copy is partial: the run used {dataset.size} of {dataset.full_size} clips and "
+                f"{len(self.classes)} of {len(dataset.all_classes)} classes, those with every stream's input."
             )
         if dataset.skipped:
             notes.append(f"Unreadable clips skipped: {len(dataset.skipped)}. results.json gives each cause.")
+        notes += self._split_notes()
         if unseen := self.classes[len(self.context.classes) :]:
             notes.append(f"Without training clips, these classes count as errors: {', '.join(unseen)}.")
         if len({fold.fusions.chosen.method for fold in self.folds}) > 1:
@@ -127,6 +133,16 @@ class Evaluation:
             for name, recipe in self.context.settings.streams.items()
             if recipe.paper_pretrained and not recipe.pretrained
         ]
+
+    def _split_notes(self) -> Iterator[str]:
+        if stand_in := self.splits[0].stand_in:
+            yield f"There are no labelled test clips, so the figures are those of {stand_in}."
+        if count := len(self.context.dataset.unlabelled):
+            yield f"Clips without a label get a row in predictions.csv, and count in no accuracy: {count}."
+        if any(clip.subject is None for split in self.splits for clip in (*split.train, *split.test)):
+            yield "Subjects are unknown, so accuracy on new people may be lower."
+        elif any({c.subject for c in split.train} & {c.subject for c in split.test} for split in self.splits):
+            yield "The same people are in training and test clips, so accuracy on new people may be lower."
 
 
 def _entries(accuracies: dict[str, Any]) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,12 @@ import numpy as np
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.data.protocols import Fold
 from gesture_jax.errors import UserError
-from gesture_jax.evaluation.fusion import fit_fusions, fit_sharpness
+from gesture_jax.evaluation.fusion import Fusion, fit_fusions, fit_sharpness
 from gesture_jax.experiment import workdir as workdirs
-from gesture_jax.experiment.folds import HeldOut, run_fold
+from gesture_jax.experiment.folds import HeldOut, run_fold, stacked_scores
 from gesture_jax.experiment.results import Evaluation
 from gesture_jax.experiment.settings import Settings
-from gesture_jax.experiment.unit import Context
+from gesture_jax.experiment.unit import Context, Unit
 from gesture_jax.inference.saved_model import Manifest, save_model
 from gesture_jax.paths import write_text
 from gesture_jax.training.progress import read_history
@@ -34,7 +35,7 @@ def run_experiment(settings: Settings, workdir: str | Path) -> dict[str, Any]:
     mesh = make_mesh(settings.fsdp)
     dataset = settings.build()
     folds = _folds(settings, dataset)
-    classes = dataset.classes([clip for fold in folds for clip in fold.train])
+    classes = dataset.classes([clip for fold in folds for clip in (*fold.train, *fold.validation)])
     with workdirs.claim(workdir, settings, dataset.digest):
         if not all((workdir / name).exists() for name in workdirs.OUTPUTS):
             log.info("%d clips of %d classes, on %d device(s)", len(dataset.clips), len(classes), mesh.size)
@@ -42,31 +43,32 @@ def run_experiment(settings: Settings, workdir: str | Path) -> dict[str, Any]:
                 log.info("%s: %s, from %s", name, recipe.network, recipe.started_from)
             context = Context(settings, dataset, classes, mesh, workdir)
             runs = [
-                run_fold(context, fold.name, fold.train, [clip.id for clip in fold.test]) for fold in folds
+                run_fold(context, fold.name, fold.train, [clip.id for clip in fold.test], fold.validation)
+                for fold in folds
             ]
-            evaluation = Evaluation(context, runs)
-            _write_model(evaluation)
-            _write_results(evaluation)
+            evaluation = Evaluation(context, runs, folds)
+            units, fusion = _write_model(evaluation)
+            _write_results(evaluation, _label_the_rest(dataset, units, fusion))
     return json.loads((workdir / "results.json").read_bytes())
 
 
 def _folds(settings: Settings, dataset: Dataset) -> list[Fold]:
     protocol = settings.data.protocol
-    folds = dataset.builder.PROTOCOLS[protocol](dataset.clips)
-    for fold in folds:
+    folds = dataset.builder.PROTOCOLS[protocol](dataset.clips) if dataset.clips else []
+    for fold in folds or [Fold("", (), ())]:
         classes = len(dataset.classes(fold.train))
         if not fold.test or classes < 2:
             raise UserError(
-                f"The protocol {protocol} needs test clips, and training clips of two classes. This copy gives "
-                f"{len(fold.test)} test clips and {classes} class(es). Add the missing recordings."
+                f"The protocol {protocol} needs test clips, and training clips of two classes. This copy "
+                f"gives {len(fold.test)} test clips and {classes} class(es). Add the missing recordings."
             )
     return folds
 
 
-def _write_model(evaluation: Evaluation) -> None:
+def _write_model(evaluation: Evaluation) -> tuple[Mapping[str, Unit], Fusion]:
     """One fold gives its own networks and fusion. After several, all clips train the model."""
     context, folds = evaluation.context, evaluation.folds
-    settings, builder = context.settings, context.dataset.builder
+    settings, builder, mirrored = context.settings, context.dataset.builder, context.dataset.mirrored
     units, held_out, fusions = folds[0].units, folds[0].validation, folds[0].fusions
     if len(folds) > 1:
         units = context.units("all_clips", context.dataset.clips)
@@ -77,7 +79,7 @@ def _write_model(evaluation: Evaluation) -> None:
         dataset=builder.name,
         synthetic=builder.SYNTHETIC,
         classes=tuple(context.classes),
-        mirrored=None if builder.MIRRORED is None else dict(builder.MIRRORED),
+        mirrored=None if mirrored is None else dict(mirrored),
         dtype=settings.dtype,
         modalities=settings.modalities,
         streams={name: recipe.stream for name, recipe in settings.streams.items()},
@@ -89,9 +91,16 @@ def _write_model(evaluation: Evaluation) -> None:
     )
     weights = {name: unit.variables() for name, unit in units.items()}
     save_model(context.workdir / "model", manifest, weights, fusions.chosen.variables)
+    return units, fusions.chosen
 
 
-def _write_results(evaluation: Evaluation) -> None:
+def _label_the_rest(dataset: Dataset, units: Mapping[str, Unit], fusion: Fusion) -> dict[str, np.ndarray]:
+    """The saved model's log-probabilities for each unlabelled clip."""
+    ids = [clip.id for clip in dataset.unlabelled]
+    return dict(zip(ids, fusion(stacked_scores(units, "unlabelled", ids)), strict=True)) if ids else {}
+
+
+def _write_results(evaluation: Evaluation, unlabelled: Mapping[str, np.ndarray]) -> None:
     from gesture_jax.report.page import render_report  # Matplotlib is slow to import
 
     context, pooled = evaluation.context, evaluation.pooled
@@ -103,6 +112,6 @@ def _write_results(evaluation: Evaluation) -> None:
     shown = min(context.dataset.built, key=MODALITIES_BY_CLARITY.index)
     pictures = context.settings.modalities.content(shown), context.dataset.records(shown).__getitem__
     report = render_report(results, pooled, evaluation.labels(pooled.ids), histories, *pictures)
-    write_text(context.workdir / "predictions.csv", evaluation.predictions_csv())
+    write_text(context.workdir / "predictions.csv", evaluation.predictions_csv(unlabelled))
     write_text(context.workdir / "report.html", report)
     write_text(context.workdir / "results.json", json.dumps(results, indent=2))

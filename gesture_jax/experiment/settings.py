@@ -10,6 +10,7 @@ from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
 
 from gesture_jax.data.builder import GestureBuilder
 from gesture_jax.data.dataset import Dataset, build_dataset
+from gesture_jax.data.runners import Beam, run_locally
 from gesture_jax.errors import UserError
 from gesture_jax.evaluation.fusers import Member
 from gesture_jax.limits import Count
@@ -25,6 +26,9 @@ class Data:
     protocol: str
     source: str = ""  # the raw files
     dir: str = ""  # the built datasets; by default in the user's cache
+    mirror: str = ""  # off, same, or the classes that swap, as in left:right; by default as the builder says
+    beam_runner: str = ""  # builds with Apache Beam, on this runner
+    beam_options: str = ""  # Beam's pipeline options, as on its command line
 
     def __post_init__(self) -> None:
         protocols = self.builder_class.PROTOCOLS
@@ -77,6 +81,10 @@ class Settings:
 
     def build(self) -> Dataset:
         """Builds whichever of the streams' modalities are not built yet."""
-        folder = Path(self.data.dir).expanduser() if self.data.dir else cache_dir() / "data"
+        data = self.data
+        folder = Path(data.dir).expanduser().absolute() if data.dir else cache_dir() / "data"
+        runner = Beam(data.beam_runner, data.beam_options) if data.beam_runner else run_locally
         wanted = [recipe.modality for recipe in self.streams.values()]
-        return build_dataset(self.data.builder_class, self.data.source, folder, self.modalities, wanted)
+        return build_dataset(
+            data.builder_class, data.source, folder, self.modalities, wanted, data.mirror, runner
+        )

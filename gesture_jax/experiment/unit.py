@@ -60,9 +60,7 @@ class Unit:
     @cached_property
     def sampler(self) -> Sampler:
         context = self.context
-        return self.recipe.sampler(
-            context.settings.modalities, context.classes, context.dataset.builder.MIRRORED
-        )
+        return self.recipe.sampler(context.settings.modalities, context.classes, context.dataset.mirrored)
 
     def variables(self) -> Variables:
         """The trained weights."""

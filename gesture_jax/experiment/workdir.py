@@ -28,7 +28,8 @@ def _deciding(settings: Settings) -> dict[str, Any]:
     values["modalities"] = {
         name: p.settings for name, p in vars(settings.modalities).items() if p in producers
     }
-    del values["data"]["source"], values["data"]["dir"], values["fsdp"]
+    values["data"] = {key: values["data"][key] for key in ("builder", "protocol", "mirror")}
+    del values["fsdp"]
     values["streams"]["names"] = "+".join(settings.streams)
     return json.loads(json.dumps(flatten_dict(values, sep=".")))
 

@@ -5,10 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
+from gesture_jax.errors import ClipError
 from gesture_jax.formats.encoding import Codec
 
 
@@ -18,15 +19,29 @@ class Source:
 
     read: Callable[..., Any]
     identity: str
+    path: Path | None = None  # a file or a folder of frames, whose changes count as changes of identity
 
     @classmethod
-    def file(cls, path: Path, reader: Callable[..., Any]) -> "Source":
+    def file(cls, path: Path, reader: Callable[..., Any], **options: Any) -> "Source":
+        return cls(partial(reader, path, **options), f"{path.name} {options}", path)
+
+    @classmethod
+    def unusable(cls, reason: str) -> "Source":
+        """Has its clip skipped, for a reason that is known without reading it."""
+        return cls(partial(_refuse, reason), reason)
+
+    def fingerprint(self) -> str:
+        """The identity, with the size and time of each file as they are now."""
         try:
-            stat = path.stat()
-            state = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_mode}"
+            paths = sorted(self.path.glob("[!.]*")) if self.path and self.path.is_dir() else [self.path]
+            states = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths if path]
         except OSError:
-            state = "absent"  # the reader will say why
-        return cls(partial(reader, path), f"{path.name} {state}")
+            states = []  # the reader will say why
+        return f"{self.identity} {states}"
+
+
+def _refuse(reason: str, *_: object) -> NoReturn:
+    raise ClipError(reason)
 
 
 # "video": read(short_side) gives RGB frames. "depth": read() gives millimetres, or 8-bit levels.

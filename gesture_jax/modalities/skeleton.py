@@ -15,6 +15,8 @@ from gesture_jax.transforms.joints import Joints
 def fill_gaps(joints: Joints) -> Joints:
     """Interpolates each joint over the frames in which it is not finite, or all zero as Kinect has it."""
     tracked = np.isfinite(joints).all(axis=-1) & joints.any(axis=-1)
+    if not tracked.any():
+        raise ClipError("its skeleton has no body in any frame")
     if not tracked.any(axis=0).all():
         raise ClipError("its skeleton has a joint that is not tracked in any frame")
     times = np.arange(len(joints))
@@ -40,7 +42,11 @@ class Skeleton(Producer):
         joints = inputs["skeleton"].read()
         expected = (len(LAYOUTS[self.layout].joints), 3)
         if joints.shape[1:] != expected:
-            raise ClipError(f"its skeleton frames have shape {joints.shape[1:]}, not {expected}")
+            choices = ", ".join(f"{name} ({len(layout.joints)})" for name, layout in LAYOUTS.items())
+            raise ClipError(
+                f"its skeleton frames have shape {joints.shape[1:]}, not {expected}. "
+                f"config.modalities.skeleton.layout names the joints: {choices}"
+            )
         return joints
 
     def compute(self, loaded: Joints) -> dict[str, np.ndarray]:

@@ -56,6 +56,13 @@ def _limb(side: str, base: str, *joints: str) -> dict[str, str]:
     return dict(zip(names, [base, *names], strict=False))
 
 
+_KINECT_LIMBS = {
+    **_limb("left", "thorax", "shoulder", "elbow", "wrist", "hand"),
+    **_limb("right", "thorax", "shoulder", "elbow", "wrist", "hand"),
+    **_limb("left", "pelvis", "hip", "knee", "ankle", "foot"),
+    **_limb("right", "pelvis", "hip", "knee", "ankle", "foot"),
+}
+
 LAYOUTS = {
     "h36m": Layout.of(
         pelvis="pelvis",
@@ -73,9 +80,25 @@ LAYOUTS = {
         thorax="spine",
         spine="pelvis",
         pelvis="pelvis",
-        **_limb("left", "thorax", "shoulder", "elbow", "wrist", "hand"),
-        **_limb("right", "thorax", "shoulder", "elbow", "wrist", "hand"),
-        **_limb("left", "pelvis", "hip", "knee", "ankle", "foot"),
-        **_limb("right", "pelvis", "hip", "knee", "ankle", "foot"),
+        **_KINECT_LIMBS,
+    ),
+    "kinect_v1": Layout.of(
+        pelvis="pelvis",
+        spine="pelvis",
+        thorax="spine",
+        head="thorax",
+        **_KINECT_LIMBS,
+    ),
+    "kinect_v2": Layout.of(
+        pelvis="pelvis",
+        spine="pelvis",
+        neck="thorax",
+        head="neck",
+        **_KINECT_LIMBS,
+        thorax="spine",
+        left_hand_tip="left_hand",
+        left_thumb="left_hand",
+        right_hand_tip="right_hand",
+        right_thumb="right_hand",
     ),
 }
