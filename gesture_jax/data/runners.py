@@ -47,6 +47,4 @@ class Beam:
         except (ValueError, ImportError) as error:
             raise UserError(f"Check data.beam_runner and data.beam_options. Beam says: {error}") from error
         with pipeline:
-            # Beam would try to infer a schema from the dataclasses' annotations.
-            shards = pipeline | beam.Create(jobs).with_output_types(object)
-            shards | beam.Map(_write, producer).with_input_types(object)
+            pipeline | beam.Create(jobs) | beam.Map(_write, producer)

@@ -35,8 +35,10 @@ def read_table(path: Path, required: Collection[str]) -> dict[int, dict[str, str
     raise UserError(f"{path} needs a header line with the columns {' and '.join(required)}.")
 
 
-def _rows(lines: Iterable[str], separator: str) -> Any:
-    return csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
+def _rows(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    return csv.reader(
+        (f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=strict
+    )
 
 
 def _cells(row: Sequence[str]) -> list[str]:
@@ -48,7 +50,7 @@ def _body(
 ) -> dict[int, dict[str, str]]:
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise UserError(f"{path} has two columns named {repeated[0]}.")
-    table, rows = {}, _rows(lines, separator)
+    table, rows = {}, _rows(lines, separator, strict=True)
     for cells in map(_cells, rows):
         number = above + rows.line_num
         if any(cells[len(header) :]):
