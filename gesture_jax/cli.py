@@ -1,7 +1,9 @@
 """What the commands share. They import the heavy libraries only after their arguments are parsed."""
 
 import argparse
+import ctypes
 import logging
+import platform
 import sys
 from collections.abc import Callable, Sequence
 
@@ -52,6 +54,14 @@ def keep_compiled_programs() -> None:
     if jax.config.jax_compilation_cache_dir is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def keep_freed_memory() -> None:
+    """Has glibc reuse large blocks. Otherwise each CPU step maps its scratch memory anew, a page at a time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
+        for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def run(command: Callable[[], int | None]) -> None:

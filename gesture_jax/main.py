@@ -15,6 +15,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = cli.make_parser("main", __doc__)
     parser.add_argument("--workdir", required=True, type=Path, help="for the results, report and model")
     args = cli.parse_with_config(parser, argv)
+    cli.keep_freed_memory()
 
     from gesture_jax.experiment.config import load_settings
     from gesture_jax.experiment.run import run_experiment

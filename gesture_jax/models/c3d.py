@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import flax.linen as nn
 import jax.numpy as jnp
-from einops import rearrange
+from einops import rearrange, reduce
 
 from gesture_jax.models.layers import Conv, ConvNorm, Sizes, classify, max_pool
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class C3D(nn.Module):
-    """Stages of 3x3x3 convolutions and max pooling, then dense layers that see the whole remaining volume."""
+    """Stages of 3x3x3 convolutions and max pooling, then dense layers or, without any, a global average."""
 
     num_classes: int
     dropout: float = 0.5
@@ -44,7 +44,7 @@ class C3D(nn.Module):
                     x = Conv(width, strides=strides, use_bias=True, name=name)(x)
             x = nn.relu(max_pool(x, pool, pool, "SAME_LOWER"))  # they commute; this order is cheaper
 
-        x = rearrange(x, "b t h w c -> b (t h w c)")
+        x = rearrange(x, "b t h w c -> b (t h w c)") if self.dense else reduce(x, "b t h w c -> b c", "mean")
         for index, width in enumerate(self.dense):
             x = nn.Dropout(self.dropout, deterministic=not train)(x) if index else x
             x = nn.relu(nn.Dense(width, dtype=self.dtype, name=f"fc{index + 6}")(x))
@@ -54,9 +54,9 @@ class C3D(nn.Module):
 
 c3d_small = partial(
     C3D,
-    stages=((16,), (32,), (64,), (96, 96)),
-    pools=((2, 2, 2), (1, 2, 2), (2, 2, 2), (2, 1, 1)),
-    dense=(256,),
+    stages=((16,), (32,), (64,), (96, 128)),
+    pools=((2, 2, 2), (1, 2, 2), (2, 2, 2), (1, 1, 1)),
+    dense=(),
     stem_strides=(1, 2, 2),
     batch_norm=True,
 )

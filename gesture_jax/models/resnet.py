@@ -25,11 +25,12 @@ class Block(nn.Module):
     expansion: int
     groups: int
     stride: int
+    initial_scale: float  # of the residual branch
 
     @nn.compact
     def __call__(self, x: Float[Array, "b t h w c"], train: bool) -> Array:
         features = self.width * self.expansion
-        last = partial(ConvNorm, features, initial_scale=0.0)  # each block starts as its shortcut
+        last = partial(ConvNorm, features, initial_scale=self.initial_scale)
         if self.expansion == 1:
             y = nn.relu(ConvNorm(self.width, 3, self.stride, name="conv1")(x, train))
             y = last(3, name="conv2")(y, train)
@@ -55,6 +56,7 @@ class ResNet3D(nn.Module):
     stem_width: int = 64
     stem_window: Sizes = (7, 7, 7)
     pool_window: int = 3
+    initial_scale: float = 0.0  # each block starts as its shortcut, which steadies a deep network
 
     @nn.compact
     def __call__(self, x: Float[Array, "b t h w c"], train: bool = False) -> Output:
@@ -64,7 +66,8 @@ class ResNet3D(nn.Module):
             for index in range(depth):
                 stride = 2 if stage and not index else 1
                 name = f"layer{stage + 1}_{index}"
-                x = Block(self.width * 2**stage, self.expansion, self.groups, stride, name=name)(x, train)
+                width = self.width * 2**stage
+                x = Block(width, self.expansion, self.groups, stride, self.initial_scale, name=name)(x, train)
         features = reduce(x.astype(jnp.float32), "b t h w c -> b c", "mean")
         return classify(features, self.num_classes, self.dropout, train), {"features": features}
 
@@ -81,4 +84,5 @@ resnext_small = partial(
     stem_width=16,
     stem_window=(3, 3, 3),
     pool_window=2,
+    initial_scale=1.0,
 )

@@ -98,8 +98,9 @@ def c3d(modality: str, small: bool) -> Recipe:
 def resnext(modality: str, small: bool) -> Recipe:
     """Paper 2's 3D ResNeXt-101."""
     if small:
+        schedule = replace(_SMALL, learning_rate=5e-3, min_steps=500)
         return Recipe(
-            modality=modality, network="resnext_small", sampling=_SMALL_VOLUME, train=_SMALL, dropout=0.3
+            modality=modality, network="resnext_small", sampling=_SMALL_VOLUME, train=schedule, dropout=0.3
         )
     return Recipe(
         modality=modality,

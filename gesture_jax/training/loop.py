@@ -38,7 +38,9 @@ def compile_task(task: Task, example: jax.ShapeDtypeStruct, mesh: Mesh) -> tuple
     shapes = jax.eval_shape(init, 0)
     shardings = state_sharding(shapes, mesh)
     update = jax.jit(task.update, out_shardings=(shardings, None), donate_argnums=0)
-    return jax.jit(init, out_shardings=shardings), update, shapes, shardings
+    # The initialiser runs once, and optimising it for a CPU takes far longer than that.
+    hasty = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
+    return jax.jit(init, out_shardings=shardings, compiler_options=hasty), update, shapes, shardings
 
 
 def _all_finite(tree: Any) -> bool:

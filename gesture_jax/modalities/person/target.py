@@ -33,9 +33,14 @@ class Extractor(Protocol):
         """Finds the clip's target person, or raises ClipError if there is nobody."""
 
 
+def target_frames(target: Target) -> Int[np.ndarray, " shown"]:
+    """The frames that show the target."""
+    return np.flatnonzero(target.found & target.parts.any(axis=(1, 2)))
+
+
 def person_modalities(video: Video, target: Target, size: int) -> dict[str, np.ndarray]:
     """`person` and `parts` in a steady `size` x `size` crop, and `pose`, for the frames with the target."""
-    frames = np.flatnonzero(target.found & target.parts.any(axis=(1, 2)))
+    frames = target_frames(target)
     if not frames.size:
         raise ClipError(NOBODY)
     boxes = np.array([cv2.boundingRect(target.parts[frame]) for frame in frames])

@@ -1,0 +1,93 @@
+"""A contact sheet of one clip's modalities, as a picture or a film."""
+
+import logging
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from gesture_jax.errors import ClipError
+from gesture_jax.formats.readers import READERS
+from gesture_jax.formats.video import Video
+from gesture_jax.modalities.catalogue import Modalities
+from gesture_jax.modalities.person.target import Target, target_frames
+from gesture_jax.modalities.producer import Inputs, Source
+from gesture_jax.modalities.target_person import Person
+from gesture_jax.paths import atomic
+from gesture_jax.report.pictures import Picture, draw_frames, draw_skeleton
+from gesture_jax.transforms.body import LAYOUTS
+from gesture_jax.transforms.temporal import resample
+
+log = logging.getLogger(__name__)
+
+HEIGHT = 160  # of each panel
+TITLE_HEIGHT = 24
+MOMENTS = 8
+FPS = 15
+
+Panels = dict[str, Video]  # all of one length
+
+
+def _marked(pictures: Video, target: Target) -> Video:
+    scale = HEIGHT / target.parts.shape[1]
+    for frame in np.flatnonzero(target.found):
+        draw_skeleton(pictures[frame], target.pixels[frame] * scale, LAYOUTS["h36m"])
+    return pictures
+
+
+def _person_panels(modalities: Modalities, inputs: Inputs) -> Panels:
+    """Black while the target is away."""
+    video, target = loaded = modalities.person.load(inputs)
+    panels = {"rgb": _marked(draw_frames(video, "rgb", HEIGHT), target)}
+    for name, frames in modalities.person.compute(loaded).items():
+        panels[name] = np.zeros((len(video), HEIGHT, HEIGHT, 3), np.uint8)
+        panels[name][target_frames(target)] = draw_frames(frames, modalities.content(name), HEIGHT)
+    return panels
+
+
+def draw_panels(clip: Path, depth: Path | None, person_weights: str) -> Panels:
+    paths = {"video": clip, "depth": depth}
+    inputs = {name: Source.file(path, READERS[name]) for name, path in paths.items() if path}
+    modalities = Modalities(person=Person(HEIGHT, person_weights))
+    panels = {}
+    for name in ("rgb", "flow", "saliency", "depth"):
+        if (producer := modalities.producer(name)).needs in inputs:
+            panels[name] = draw_frames(producer.compute(producer.load(inputs))[name], name, HEIGHT)
+    try:
+        panels |= _person_panels(modalities, inputs)
+    except ClipError as error:
+        log.warning("%s has no person, parts or pose: %s", clip.name, error)
+    return {name: _retime(frames, len(panels["rgb"])) for name, frames in panels.items()}
+
+
+def _retime(frames: Video, count: int) -> Video:
+    return frames[np.rint(resample(len(frames), count)).astype(int)]
+
+
+def _titles(panels: Panels) -> Picture:
+    bars = [np.full((TITLE_HEIGHT, frames.shape[2], 3), 40, np.uint8) for frames in panels.values()]
+    for name, bar in zip(panels, bars, strict=True):
+        cv2.putText(bar, name, (6, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255), 1, cv2.LINE_AA)
+    return np.hstack(bars)
+
+
+def write_picture(path: Path, panels: Panels) -> None:
+    """A column for each modality, and a row for each of a few moments."""
+    columns = [np.vstack(list(_retime(frames, min(MOMENTS, len(frames))))) for frames in panels.values()]
+    sheet = cv2.cvtColor(np.vstack([_titles(panels), np.hstack(columns)]), cv2.COLOR_RGB2BGR)
+    with atomic(path) as partial:
+        partial.write_bytes(cv2.imencode(".png", sheet)[1].tobytes())
+
+
+def write_film(path: Path, panels: Panels) -> None:
+    titles = _titles(panels)
+    with atomic(path) as partial, av.open(str(partial.absolute()), "w") as container:
+        stream = container.add_stream("h264", FPS)
+        stream.height, stream.width = (
+            TITLE_HEIGHT + HEIGHT,
+            titles.shape[1] // 2 * 2,
+        )  # H.264 needs even sides
+        for row in zip(*panels.values(), strict=True):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.vstack([titles, np.hstack(row)]))))
+        container.mux(stream.encode())
