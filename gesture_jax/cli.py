@@ -57,7 +57,7 @@ def keep_compiled_programs() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Has glibc reuse large blocks. Otherwise each CPU step maps its scratch memory anew, a page at a time."""
+    """Has glibc reuse large blocks. Otherwise each CPU step maps its scratch memory anew, page by page."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
         for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 
 class Classifier(nn.Module):
-    """Scales 8-bit input on the device. The mean and spread are variables, so they travel with the weights."""
+    """Scales 8-bit input on the device. The mean and spread are variables, and are saved with the weights."""
 
     network: nn.Module
 
