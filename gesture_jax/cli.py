@@ -6,6 +6,7 @@ import logging
 import platform
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from gesture_jax.errors import UserError
 from gesture_jax.paths import cache_dir
@@ -43,8 +44,16 @@ def parse_with_config(parser: argparse.ArgumentParser, argv: Sequence[str] | Non
     for flag in flags:
         parser.add_argument(flag, dest=flag, help=argparse.SUPPRESS)
     args = parser.parse_args(argv)
+    _search_current_folder_last()
     args.overrides = {flag.removeprefix(_OVERRIDE): getattr(args, flag) for flag in flags}
     return args
+
+
+def _search_current_folder_last() -> None:
+    """Lets configs name the user's own modules, without their `configs` or `data_builders` hiding ours."""
+    ours, here = str(Path(__file__).resolve().parents[1]), str(Path.cwd())
+    if here != ours:
+        sys.path[:] = dict.fromkeys([*(entry for entry in sys.path if entry not in ("", here)), ours, here])
 
 
 def keep_compiled_programs() -> None:

@@ -17,7 +17,8 @@ from gesture_jax.experiment.folds import HeldOut, run_fold, stacked_scores
 from gesture_jax.experiment.results import Evaluation
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.unit import Context, Unit
-from gesture_jax.inference.saved_model import Manifest, save_model
+from gesture_jax.inference.manifest import Manifest
+from gesture_jax.inference.saved_model import save_model
 from gesture_jax.paths import write_text
 from gesture_jax.training.progress import read_history
 from gesture_jax.training.sharding import make_mesh

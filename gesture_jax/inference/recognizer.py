@@ -1,28 +1,32 @@
 """Labels new clips with a saved model, through the code that built, sampled and scored its test clips."""
 
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import jax
 import numpy as np
 from scipy.special import softmax
 
-from gesture_jax.errors import ClipError
-from gesture_jax.evaluation.fusion import Fusion
+from gesture_jax.errors import ClipError, UserError
 from gesture_jax.evaluation.metrics import top_classes
 from gesture_jax.evaluation.scoring import score_views
 from gesture_jax.formats.encoding import EncodedFrames
-from gesture_jax.formats.matlab import read_frames
-from gesture_jax.formats.video import read_video
-from gesture_jax.inference.saved_model import find_model, load_manifest, load_weights
-from gesture_jax.modalities.producer import Inputs, Source
+from gesture_jax.inference.inputs import Recording, as_source
+from gesture_jax.inference.live.annotation import Annotator
+from gesture_jax.inference.live.footage import Footage, Timed, open_footage
+from gesture_jax.inference.live.observers import Moment, observer_for
+from gesture_jax.inference.live.rules import Rules
+from gesture_jax.inference.live.spotting import Event, latency, spot
+from gesture_jax.inference.saved_model import SavedModel, load_model
+from gesture_jax.modalities.producer import Inputs
+from gesture_jax.transforms.sampling import Frames
 
-READERS = {
-    "video": read_video,
-    "depth": partial(read_frames, key="d_depth"),
-    "skeleton": partial(read_frames, key="d_skel"),
-}
+log = logging.getLogger(__name__)
+
+TOP = 5
 
 
 @dataclass(frozen=True)
@@ -34,62 +38,99 @@ class Prediction:
 
 
 class Recognizer:
-    def __init__(self, folder: Path, person_weights: str) -> None:
-        self.manifest = manifest = load_manifest(folder)
-        person = replace(manifest.modalities.person, weights=person_weights)
-        self._modalities = replace(manifest.modalities, person=person)
-        self._variables, fusion = jax.device_put(load_weights(folder, manifest))
-        self._fusion = Fusion(manifest.fusion, manifest.members, fusion)
+    """Use it from one thread at a time."""
+
+    def __init__(self, model: SavedModel, person_weights: str = "") -> None:
+        self.manifest = model.manifest
+        person = replace(self.manifest.modalities.person, weights=person_weights)
+        self._modalities = replace(self.manifest.modalities, person=person)
+        self._variables, self._fusion = jax.device_put(model.streams), model.fusion
 
     @classmethod
     def load(cls, folder: str | Path, person_weights: str = "") -> "Recognizer":
         """Opens a work directory or its `model/`. `person_weights` is a folder with BlazePose's files."""
-        return cls(find_model(Path(folder).expanduser()), person_weights)
+        return cls(load_model(Path(folder).expanduser()), person_weights)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.manifest.classes
 
     def predict(
         self,
-        video: str | Path | None = None,
+        video: Recording | None = None,
         *,
-        depth: str | Path | None = None,
-        skeleton: str | Path | None = None,
+        depth: Recording | None = None,
+        skeleton: Recording | None = None,
     ) -> Prediction:
-        """Labels one clip from its files. Streams whose file is not given are left out."""
-        paths = {"video": video, "depth": depth, "skeleton": skeleton}
-        return self.predict_inputs(
-            {name: Source.file(Path(path), READERS[name]) for name, path in paths.items() if path}
-        )
+        """Labels one clip from its files or arrays. Streams whose input is not given are left out."""
+        given = {"video": video, "depth": depth, "skeleton": skeleton}
+        return self.predict_inputs({kind: as_source(kind, x) for kind, x in given.items() if x is not None})
 
-    def predict_inputs(self, inputs: Inputs) -> Prediction:
-        """Labels one clip from inputs as a dataset's builder gives them."""
+    def predict_inputs(self, inputs: Inputs, ready: Mapping[str, Frames] | None = None) -> Prediction:
+        """Labels one clip from inputs as a dataset's builder gives them. `ready` modalities are not made."""
+        frames, scores = dict(ready or {}), {}
+        for name in self.streams_for(*inputs):
+            modality = self.manifest.streams[name].modality
+            if modality not in frames:
+                producer = self._modalities.producer(modality)
+                encoded = producer.encode(producer.load(inputs))
+                frames |= {made: EncodedFrames(data, producer.codecs[made]) for made, data in encoded.items()}
+            scores[name] = self._score(name, frames[modality])
+        return self._fuse(scores)
+
+    def watch(
+        self, footage: Footage, rules: Rules | None = None, annotate: str | Path | None = None
+    ) -> Iterator[Event]:
+        """Yields each gesture soon after it ends.
+
+        `footage` is a video file, a camera's number, or pairs of a time in seconds and an RGB frame.
+        `annotate` names a new video, to be written with the labels drawn in.
+        """
+        rules = rules or Rules()
+        quiet, names = rules.quiet_classes(self.classes), self.streams_for("video")
+        if absent := [name for name in self.manifest.streams if name not in names]:
+            log.warning("A video gives no input for %s; using the other streams", ", ".join(absent))
+        observer = observer_for({self.manifest.streams[name].modality for name in names}, self._modalities)
+
+        def classify(window: Sequence[Moment]) -> tuple[str, float] | None:
+            try:
+                result = self.predict_inputs(*observer.clip(window))
+            except ClipError:  # as when nobody is in view
+                return None
+            return None if result.label in quiet or result.confidence < rules.threshold else result.top[0]
+
+        with ExitStack() as stack:
+            frames: Iterator[Timed] = stack.enter_context(closing(open_footage(footage)))
+            if annotator := annotate and Annotator(Path(annotate).expanduser(), latency(rules)):
+                frames = stack.enter_context(closing(annotator)).record(frames)
+            for event in spot(observer.moments(frames), observer.departure, classify, rules):
+                if annotator:
+                    annotator.add(event)
+                yield event
+
+    def streams_for(self, *kinds: str) -> list[str]:
+        """The streams that these kinds of input feed, of which there must be one."""
+        needs = {name: self.manifest.needs(name) for name in self.manifest.streams}
+        if names := [name for name in needs if needs[name] in kinds]:
+            return names
+        wanted = " or ".join(sorted(set(needs.values())))
+        raise UserError(f"This model's streams are {', '.join(needs)}. Give it {wanted} input.")
+
+    def _score(self, name: str, frames: Frames) -> np.ndarray:
+        model, sampler = self.manifest.classifier(name), self.manifest.sampler(name)
+        outputs = score_views(model, sampler, self._variables[name], sampler.views(frames)[None])
+        return np.asarray(outputs[self.manifest.streams[name].vote])[0]
+
+    def _fuse(self, scores: Mapping[str, np.ndarray]) -> Prediction:
         manifest = self.manifest
-        scores = self._stream_scores(inputs)
         absent = [name for name in manifest.streams if name not in scores]
         if absent:  # the fitted fusion expects every stream; average the others, each calibrated alone
             calibrated = [score * manifest.sharpness[name] for name, score in scores.items()]
             logits = np.average(calibrated, 0, [manifest.streams[name].weight for name in scores])
         else:
             logits = self._fusion(np.stack(list(scores.values()))[None])[0]
+        if not np.isfinite(logits).all():
+            raise UserError("The model's scores are not finite: its weights or settings are damaged.")
         probabilities = softmax(logits)
-        top = [(manifest.classes[i], float(probabilities[i])) for i in top_classes(logits[None], 5)[0]]
+        top = [(self.classes[i], float(probabilities[i])) for i in top_classes(logits[None], TOP)[0]]
         return Prediction(*top[0], top, absent)
-
-    def _stream_scores(self, inputs: Inputs) -> dict[str, np.ndarray]:
-        manifest = self.manifest
-        producers = {name: self._modalities.producer(s.modality) for name, s in manifest.streams.items()}
-        encoded: dict[str, list[bytes]] = {}
-        scores = {}
-        for name, stream in manifest.streams.items():
-            producer = producers[name]
-            if producer.needs not in inputs:
-                continue
-            if stream.modality not in encoded:
-                encoded |= producer.encode(producer.load(inputs))
-            frames = EncodedFrames(encoded[stream.modality], producer.codecs[stream.modality])
-            sampler = stream.sampler(self._modalities, manifest.classes, manifest.mirrored)
-            model = stream.classifier(len(manifest.classes), manifest.dtype)
-            outputs = score_views(model, sampler, self._variables[name], sampler.views(frames)[None])
-            scores[name] = np.asarray(outputs[stream.vote][0])
-        if not scores:
-            needs = " or ".join(sorted({producer.needs for producer in producers.values()}))
-            raise ClipError(f"this model needs a {needs} file")
-        return scores

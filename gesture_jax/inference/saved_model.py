@@ -1,89 +1,130 @@
-"""The `model/` folder: JSON and safetensors, with no code and no paths."""
+"""The `model/` folder: JSON, safetensors and their checksums, with no code and no paths.
 
-import json
-from collections.abc import Mapping
+A folder may come from anyone, so all that is read from it is checked before it is used.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from safetensors import SafetensorError
+from safetensors.numpy import load
 
 from gesture_jax.errors import UserError
-from gesture_jax.evaluation.fusers import FUSERS, Member
-from gesture_jax.formats.weights import load_tree, save_tree
-from gesture_jax.modalities.catalogue import Modalities
-from gesture_jax.paths import write_text
-from gesture_jax.recipes.stream import Dtype, Stream, StreamName
+from gesture_jax.evaluation.fusers import FUSERS
+from gesture_jax.evaluation.fusion import Fusion
+from gesture_jax.formats.weights import save_tree
+from gesture_jax.inference.manifest import Manifest
+from gesture_jax.paths import atomic, write_text
 
-FORMAT_VERSION = 1
 MANIFEST = "model.json"
+FUSION = "fusion.safetensors"
+CHECKSUMS = "SHA256SUMS"  # as `sha256sum` writes and checks them
 
 Variables = dict[str, Any]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Manifest:
-    format_version: int = FORMAT_VERSION
-    dataset: str
-    synthetic: bool
-    classes: tuple[str, ...]
-    mirrored: dict[str, str] | None
-    dtype: Dtype
-    modalities: Modalities
-    streams: dict[StreamName, Stream]
-    fusion: str
-    sharpness: dict[str, float]  # calibrates each stream's own log scores, for when others are absent
-
-    def __post_init__(self) -> None:
-        if self.fusion not in FUSERS:
-            raise ValueError(f"unknown fusion {self.fusion!r}")
-        if self.sharpness.keys() != self.streams.keys():
-            raise ValueError("sharpness must name the same streams as streams")
-
-    @property
-    def members(self) -> tuple[Member, ...]:
-        return tuple(stream.member(name) for name, stream in self.streams.items())
+@dataclass(frozen=True)
+class SavedModel:
+    manifest: Manifest
+    streams: Mapping[str, Variables]
+    fusion: Fusion
 
 
-_ADAPTER = TypeAdapter(Manifest)
+def _stream_file(name: str) -> str:
+    return f"streams/{name}.safetensors"
+
+
+def _checksum_line(name: str, content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()}  {name}"
 
 
 def save_model(folder: Path, manifest: Manifest, streams: Mapping[str, Variables], fusion: Variables) -> None:
     """Writes the manifest last, so that a folder that has one is whole."""
-    for name, variables in streams.items():
-        save_tree(folder / "streams" / f"{name}.safetensors", variables)
-    save_tree(folder / "fusion.safetensors", fusion)
-    local = {"modalities": {"person": {"weights"}}}  # a folder on this machine
-    write_text(folder / MANIFEST, _ADAPTER.dump_json(manifest, indent=2, exclude=local).decode())
+    text = manifest.to_json()
+    lines = [_checksum_line(MANIFEST, text)]
+    for name, variables in {FUSION: fusion, **{_stream_file(s): v for s, v in streams.items()}}.items():
+        save_tree(folder / name, variables)
+        lines.append(_checksum_line(name, (folder / name).read_bytes()))
+    write_text(folder / CHECKSUMS, "".join(f"{line}\n" for line in lines))
+    with atomic(folder / MANIFEST) as partial_file:
+        partial_file.write_bytes(text)
 
 
-def find_model(folder: Path) -> Path:
-    """The model in `folder`, which is a work directory or its `model/`."""
+def load_model(folder: Path) -> SavedModel:
+    """Opens a work directory or its `model/`."""
+    folder = _find_model(folder)
+    with _reading(folder, MANIFEST) as text:
+        manifest = Manifest.from_json(text)
+        _verify(folder, MANIFEST, text)
+        shapes = {name: _stream_shapes(manifest, name) for name in manifest.streams}
+    streams = {name: _load_weights(folder, _stream_file(name), shapes[name]) for name in manifest.streams}
+    scores = jax.ShapeDtypeStruct((1, len(streams), len(manifest.classes)), np.float32)
+    fusion = _load_weights(folder, FUSION, _shapes(FUSERS[manifest.fusion](manifest.members).init, scores))
+    return SavedModel(manifest, streams, Fusion(manifest.fusion, manifest.members, fusion))
+
+
+def _find_model(folder: Path) -> Path:
     for candidate in (folder, folder / "model"):
         if (candidate / MANIFEST).is_file():
             return candidate
     raise UserError(f"{folder} holds no {MANIFEST}. Give a finished work directory, or its model/ folder.")
 
 
-def load_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
+@contextmanager
+def _reading(folder: Path, name: str) -> Iterator[bytes]:
+    """Yields a file's content, and blames the file for what goes wrong with that."""
+    path = folder / name
+    if not path.is_file():
+        raise UserError(f"{path} is missing. Copy the whole model folder again.")
     try:
-        stored = json.loads(path.read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise UserError(
-                f"{path} has format {stored['format_version']}, and this version of gesture_jax reads up to "
-                f"{FORMAT_VERSION}. Upgrade gesture_jax."
-            )
-        return _ADAPTER.validate_python(stored)
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    except (ValueError, KeyError, TypeError) as error:
-        cause = f"{type(error).__name__}: {error}"
-    raise UserError(f"{path} is damaged ({cause}). Copy it again.")
+        yield path.read_bytes()
+    except (ValueError, RecursionError, SafetensorError) as error:
+        raise UserError(f"{path} is damaged: {error}. Copy the whole model folder again.") from error
 
 
-def load_weights(folder: Path, manifest: Manifest) -> tuple[dict[str, Variables], Variables]:
-    """Each stream's variables, and the fusion's."""
-    streams = {name: load_tree(folder / "streams" / f"{name}.safetensors") for name in manifest.streams}
-    return streams, load_tree(folder / "fusion.safetensors")
+def _verify(folder: Path, name: str, content: bytes) -> None:
+    with _reading(folder, CHECKSUMS) as text:
+        lines = text.decode().splitlines()
+    if _checksum_line(name, content) not in lines:
+        raise ValueError(f"its checksum is not the one in {CHECKSUMS}")
+
+
+def _shapes(init: Callable[..., Any], example: jax.ShapeDtypeStruct) -> dict[str, jax.ShapeDtypeStruct]:
+    return flatten_dict(jax.eval_shape(lambda x: init(jax.random.key(0), x), example), sep="/")
+
+
+def _stream_shapes(manifest: Manifest, name: str) -> dict[str, jax.ShapeDtypeStruct]:
+    example = manifest.streams[name].example(manifest.modalities)
+    try:
+        init = partial(manifest.classifier(name).init, train=False)
+        return _shapes(init, example.update(shape=(1, *example.shape)))
+    except Exception as error:  # each layer has its own way to refuse an input that is too small
+        raise ValueError(f"the {name} stream's network cannot take an input of {example.shape}") from error
+
+
+def _load_weights(folder: Path, name: str, expected: Mapping[str, jax.ShapeDtypeStruct]) -> Variables:
+    with _reading(folder, name) as content:
+        _verify(folder, name, content)
+        try:
+            tensors = load(content)
+        except KeyError as error:
+            raise ValueError(f"it holds a tensor of type {error}") from error
+        for key in sorted(tensors.keys() | expected.keys()):
+            found, wanted = _describe(tensors.get(key)), _describe(expected.get(key))
+            if found != wanted:
+                raise ValueError(f"{key!r} is {found}, and {MANIFEST} says that it is {wanted}")
+            if not np.isfinite(tensors[key]).all():
+                raise ValueError(f"{key!r} is not finite")
+    return unflatten_dict(tensors, sep="/")
+
+
+def _describe(array: np.ndarray | jax.ShapeDtypeStruct | None) -> str:
+    return "absent" if array is None else f"{array.dtype}{list(array.shape)}"

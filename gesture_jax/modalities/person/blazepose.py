@@ -5,6 +5,7 @@ from functools import cache, partial
 import numpy as np
 
 from gesture_jax.formats.video import Video
+from gesture_jax.modalities.person.follower import Follower
 from gesture_jax.modalities.person.joints import bridged, smoothed, stretches, to_h36m
 from gesture_jax.modalities.person.networks import Detector, Landmarker
 from gesture_jax.modalities.person.parts import label_parts
@@ -13,6 +14,7 @@ from gesture_jax.modalities.person.sighting import HIPS
 from gesture_jax.modalities.person.target import Target
 from gesture_jax.modalities.person.tracking import Track, track_target
 from gesture_jax.modalities.person.weights import DETECTOR, LANDMARKER, fetch_weights
+from gesture_jax.transforms.joints import Joints
 
 
 class BlazePose:
@@ -28,6 +30,11 @@ class BlazePose:
         """The target's 33 landmarks and mask in the frames where they are seen, as the network gives them."""
         detect, look = _networks(self.weights)
         return track_target(video, partial(newcomers, detect, look), look)
+
+    def follower(self) -> Follower:
+        """For frames that come one at a time."""
+        detect, look = _networks(self.weights)
+        return Follower(partial(newcomers, detect, look), look)
 
 
 @cache
@@ -50,10 +57,23 @@ def to_target(track: Track, length: int, height: int, width: int) -> Target:
         world = bridged(seen, np.stack([track[frame].world for frame in seen]))
         target.found[frames] = True
         target.pixels[frames] = smoothed(to_h36m(pixels))
-        target.pose[frames] = smoothed(to_h36m(world - world[:, HIPS].mean(axis=1, keepdims=True)))
+        target.pose[frames] = _pose(world)
         # Parts follow the unsmoothed landmarks, which match their frame. A gap borrows the nearest mask.
         for frame, in_picture, in_world in zip(frames, pixels, world, strict=True):
             nearest = track[seen[np.abs(seen - frame).argmin()]]
             mask = nearest.mask(height, width, shift=(in_picture - nearest.pixels).mean(axis=0))
             target.parts[frame] = label_parts(mask, in_picture, in_world)
     return target
+
+
+def to_pose(track: Track) -> Joints:
+    """The `pose` modality alone, without the cost of the body parts."""
+    worlds = [
+        bridged(seen, np.stack([track[frame].world for frame in seen]))
+        for seen in stretches(np.array(sorted(track)))
+    ]
+    return np.concatenate([_pose(world) for world in worlds], dtype=np.float32)
+
+
+def _pose(world: Joints) -> Joints:
+    return smoothed(to_h36m(world - world[:, HIPS].mean(axis=1, keepdims=True)))

@@ -25,6 +25,27 @@ Look = Callable[[Frame, Region], Sighting]
 Search = Callable[[Frame, Sequence[Sighting]], list[Sighting]]
 
 
+class Trail:
+    """One person from frame to frame."""
+
+    def __init__(self, person: Sighting, look: Look) -> None:
+        self.person = person  # as last seen
+        self._look, self._colours, self._misses = look, person.colours, 0
+
+    @property
+    def lost(self) -> bool:
+        return self._misses > PATIENCE
+
+    def step(self, frame: Frame) -> Sighting | None:
+        seen = self._look(frame, self.person.region)
+        if not (seen.confidence >= PLAUSIBLE and _continues(self.person, self._colours, seen)):
+            self._misses += 1
+            return None
+        self.person, self._misses = seen, 0
+        self._colours = COLOUR_MEMORY * self._colours + (1 - COLOUR_MEMORY) * seen.colours
+        return seen
+
+
 def track_target(video: Video, search: Search, look: Look) -> Track:
     """The sightings of the clip's target.
 
@@ -72,15 +93,13 @@ def choose(tracks: Sequence[Track], width: int) -> Track:
 def _follow(video: Video, frames: range, person: Sighting, look: Look, others: Sequence[Track]) -> Track:
     """Follows a person until they are lost, or until they turn out to be someone already followed."""
     track: Track = {}
-    colours, misses = person.colours, 0
+    trail = Trail(person, look)
     for frame in frames:
-        seen = look(video[frame], person.region)
-        if seen.confidence >= PLAUSIBLE and _continues(person, colours, seen):
-            track[frame] = person = seen
-            colours, misses = COLOUR_MEMORY * colours + (1 - COLOUR_MEMORY) * seen.colours, 0
+        if seen := trail.step(video[frame]):
+            track[frame] = seen
             if any(frame in other and _same(other[frame], seen) for other in others):
                 break
-        elif (misses := misses + 1) > PATIENCE:
+        elif trail.lost:
             break
     return track
 

@@ -1,0 +1,1 @@
+"""Long videos and cameras: frames, then moments, then windows, then events."""
