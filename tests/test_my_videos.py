@@ -74,7 +74,7 @@ def test_too_few_classes(tmp_path, names):
     [
         "path,label,subject\nclips/Añ 1.avi,wave,007\nclips/2.avi,NA,7\n",
         "\ufeffPath;LABEL; Subject ;\r\n;;;\r\nclips\\Añ 1.avi;wave;007;\r\n\r\nclips\\2.avi; NA ;7;\r\n",
-        "My gestures, March\n\nnote\tsubject\tlabel\tpath\nx\t007\twave\tCLIPS/añ 1.AVI\n\t7\tNA\t./clips/2.avi",
+        "Title, 1\n\nnote\tsubject\tlabel\tpath\nx\t007\twave\tCLIPS/añ 1.AVI\n\t7\tNA\t./clips/2.avi",
         'sep=,\r"path","label","subject","note"\r"clips/Añ 1.avi", "wave","007","a,\rb"\rclips/2.avi,NA,7\r',
     ],
 )

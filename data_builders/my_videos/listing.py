@@ -1,6 +1,5 @@
 """A clip as the user lists it, in folders or in a CSV file."""
 
-import os
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,7 +34,7 @@ class Listed:
 
 def _text(name: str) -> str:
     """macOS stores an accent as a character of its own, and a file's name need not be valid text."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+    return unicodedata.normalize("NFC", name.encode(errors="surrogateescape").decode(errors="backslashreplace"))
 
 
 def folded(name: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gesture_jax.errors import ClipError
 from gesture_jax.formats import kinect
-from gesture_jax.formats.frames import check_size, reading
+from gesture_jax.formats.frames import check_size, reading, stride
 from gesture_jax.formats.images import read_grey_images, read_images
 from gesture_jax.formats.matlab import read_frames
 from gesture_jax.formats.video import Video, read_grey_video, read_video
@@ -57,7 +57,7 @@ def _read_array(path: Path) -> np.ndarray:
     if array.dtype.kind not in "uif" or array.ndim != 3 or not array.size:
         raise ClipError(f"{path.name} holds {array.dtype} of shape {array.shape}, not numbers on three axes")
     check_size(path.name, *array.shape)
-    return np.array(array)
+    return np.array(array[:: stride(len(array), array[0].nbytes)])
 
 
 READERS: dict[str, Callable[..., np.ndarray]] = {
