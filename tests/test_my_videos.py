@@ -128,6 +128,7 @@ def test_a_copy_on_both_sides_is_refused(tmp_path, name):
     copy(tmp_path / "train/a" / name, tmp_path / "train/a" / f"copy {name}")
     footage = dict(found(tmp_path, "id", "footage"))
     assert footage[f"train/a/{name}"] == footage[f"train/a/copy {name}"] != footage["train/b/2.avi"]
+    copy(tmp_path / "train/a" / name, tmp_path / "test" / f"unlabelled {name}")
     copy(tmp_path / "train/a" / name, tmp_path / "test/b" / f"renamed {name}")
     with pytest.raises(UserError, match=f"renamed {name} and train/a/.* show the same recording"):
         found(tmp_path)

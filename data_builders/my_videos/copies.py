@@ -18,7 +18,8 @@ def mark_copies(clips: Sequence[Clip], spans: Sequence[Span]) -> list[Clip]:
     contents = _contents(paths)
     alike = defaultdict(list)
     for clip, span, path in zip(clips, spans, paths, strict=True):
-        alike[contents[path]].append((span, clip))
+        if clip.label:  # an unlabelled clip is on neither side of a split
+            alike[contents[path]].append((span, clip))
     originals = {}
     for group in alike.values():
         reached = 0.0
@@ -35,7 +36,7 @@ def mark_copies(clips: Sequence[Clip], spans: Sequence[Span]) -> list[Clip]:
 def _refuse_apart(original: Clip, copy: Clip) -> None:
     for what in ("split", "subject"):
         first, second = getattr(original, what), getattr(copy, what)
-        if first != second and original.label and copy.label and _readable(copy):
+        if first != second and _readable(copy):
             raise UserError(
                 f"{original.id} and {copy.id} show the same recording, but their {what}s are {first} and "
                 f"{second}. Testing on a training clip would overstate the accuracy. Remove one of them."

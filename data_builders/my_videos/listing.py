@@ -34,7 +34,9 @@ class Listed:
 
 def _text(name: str) -> str:
     """macOS stores an accent as a character of its own, and a file's name need not be valid text."""
-    return unicodedata.normalize("NFC", name.encode(errors="surrogateescape").decode(errors="backslashreplace"))
+    return unicodedata.normalize(
+        "NFC", name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    )
 
 
 def folded(name: str) -> str:
