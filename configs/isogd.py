@@ -16,4 +16,5 @@ def get_config(options: str = "") -> ConfigDict:
         streams="rgb+flow+depth+saliency",
     )
     config.refit = False  # as with a labelled validation list, each stream trains once
+    config.data.mirror = "same"  # paper 1 mirrors every class
     return config

@@ -113,7 +113,7 @@ def test_a_finished_run_is_left_as_it_is(finished, settings):
     ("overrides", "options", "message"),
     [
         ({"seed": "1"}, "", "seed was 0 and is now 1"),
-        ({"streams.pose.train.steps": "61"}, "", "streams.pose.train.steps was 60 and is now 61"),
+        ({"streams.pose.train.steps": "99"}, "", "streams.pose.train.steps was 100 and is now 99"),
         ({}, "streams=pose", "streams was 'pose+skeleton' and is now 'pose'"),
         ({"data.source": "wrong"}, "", "their labels or their frames have changed"),
     ],
@@ -142,6 +142,19 @@ def test_folds_are_pooled_and_listed_and_all_clips_train_the_model(settings, tmp
     assert "folds: mean, sd" in results_table(results)
     refitted = tmp_path / "streams/skeleton/all_clips/weights.safetensors"
     assert (tmp_path / "model/streams/skeleton.safetensors").read_bytes() == refitted.read_bytes()
+
+
+def test_one_clip_a_class_trains_with_a_fixed_fusion(settings, tmp_path):
+    results = run_experiment(settings({"data.protocol": "one_each"}), tmp_path)
+    assert list(results["fusions"]) == ["logits"] and results["test_clips"] == 27
+    assert any("uncalibrated" in note for note in results["notes"])
+    assert Recognizer.load(tmp_path).manifest.sharpness == {"pose": 1, "skeleton": 1}
+
+
+def test_wrong_pretrained_weights_stop_the_run_before_any_work(settings, tmp_path):
+    with pytest.raises(UserError, match=r"absent\.safetensors"):
+        run_experiment(settings({"streams.skeleton.pretrained": "absent.safetensors"}), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_copied_model_reproduces_the_predictions(finished, tmp_path):

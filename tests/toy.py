@@ -18,6 +18,7 @@ class Toy(Synthetic):
     MIRRORED = None
     PROTOCOLS: ClassVar = {
         "cross_subject": cross_subject(range(1, 6)),
+        "one_each": cross_subject({1}),
         "folds": lambda clips: fold_per_subject([clip for clip in clips if clip.subject <= 3]),
     }
 
@@ -35,9 +36,9 @@ def get_config(options=""):
         options, builder="toy.Toy", protocol="cross_subject", streams="pose+skeleton", size="small"
     )
     for stream in config.streams.values():
-        stream.train.steps, stream.train.batch_size = 60, 8
+        stream.train.steps, stream.train.batch_size = 100, 8
         if stream.sampling.kind == "track":
-            stream.sampling.frames = 8
+            stream.sampling.frames = 12
         else:
             stream.sampling.size = 32
     return config

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from gesture_jax.evaluation.fusers import DEPTH_SALIENCY, FUSERS, TWO_STREAM, pool_votes
+from gesture_jax.evaluation.fusers import DEPTH_SALIENCY, FUSERS, TWO_STREAM, UNCALIBRATED, pool_votes
 from gesture_jax.evaluation.predictions import ClassScores, Predictions
 from gesture_jax.evaluation.scoring import VOTES
 
@@ -24,13 +24,13 @@ def svm_baseline(train: Features, labels: Labels, test: Features) -> Labels:
 
 
 def _top1(scores: Any, labels: Labels) -> float:
-    return float(np.mean(np.argmax(scores, axis=1) == labels))
+    return float(np.mean(np.asarray(scores).argmax(axis=1) == labels))
 
 
 def _fuse(predictions: Predictions, names: Collection[str], method: str = "logits") -> ClassScores:
     members = tuple(member for member in predictions.members if member.name in names)
     scores = np.stack([predictions.streams[member.name] for member in members], axis=1)
-    return np.asarray(FUSERS[method](members).apply({"params": {"sharpness": 0.0}}, scores))
+    return np.asarray(FUSERS[method](members).apply(UNCALIBRATED, scores))
 
 
 def voting(predictions: Predictions, labels: Labels, voters: Sequence[str]) -> dict[str, dict[str, float]]:

@@ -19,6 +19,7 @@ Logits = Float[jax.Array, "clips classes"]
 
 TWO_STREAM = ("rgb", "flow")  # paper 1's 2SCVN
 DEPTH_SALIENCY = ("depth", "saliency")  # and its 3DDSN
+UNCALIBRATED = {"params": {"sharpness": np.zeros((), np.float32)}}  # the variables of a fixed method
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class Fuser(nn.Module):
     members: tuple[Member, ...]
 
     @property
-    def shares(self) -> np.ndarray:
-        weights = np.array([member.weight for member in self.members], np.float32)
+    def shares(self) -> jax.Array:
+        weights = jnp.array([member.weight for member in self.members], jnp.float32)
         return weights / weights.sum()
 
     @nn.compact
@@ -52,12 +53,12 @@ class FixedLogits(Fuser):
     """The recipe's weights on logits. Log-probabilities differ from them by a constant for each clip."""
 
     def combine(self, scores: StreamScores, train: bool) -> Logits:
-        return einsum(scores, self.shares, "n s c, s -> n c")
+        return jnp.average(scores, axis=1, weights=self.shares)
 
 
 class FixedProbabilities(Fuser):
     def combine(self, scores: StreamScores, train: bool) -> Logits:
-        return jax.nn.logsumexp(jax.nn.log_softmax(scores) + np.log(self.shares)[:, None], axis=1)
+        return jax.nn.logsumexp(jax.nn.log_softmax(scores) + jnp.log(self.shares)[:, None], axis=1)
 
 
 class Fitted(Fuser):
@@ -91,7 +92,7 @@ class TwoLevel(Fuser):
         levels = [
             pool_votes(scores[:, indices], self.members[indices[0]].vote)
             if family == TWO_STREAM
-            else jnp.average(scores[:, indices], axis=1, weights=self.shares[indices])
+            else jnp.average(scores[:, indices], axis=1, weights=self.shares[jnp.array(indices)])
             for family, indices in groups.items()
         ]
         return jax.nn.logsumexp(jax.nn.log_softmax(jnp.stack(levels)), axis=0)

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 from jaxtyping import Float, Int
 
-from gesture_jax.evaluation.fusers import FUSERS, Fuser, Member, StreamScores, methods_for
+from gesture_jax.evaluation.fusers import FUSERS, UNCALIBRATED, Fuser, Member, StreamScores, methods_for
 
 FOLDS = 5
 STEPS = 300
@@ -80,11 +80,11 @@ def _cross_fit(fuser: Fuser, scores: StreamScores, labels: jax.Array, seed: int)
 @dataclass(frozen=True)
 class Fusions:
     fitted: dict[str, Fusion]
-    losses: dict[str, float]  # each method's cross-validated log loss
+    losses: dict[str, float]  # each method's cross-validated log loss; empty without clips to fit on
 
     @property
     def chosen(self) -> Fusion:
-        return self.fitted[min(self.losses, key=self.losses.__getitem__)]
+        return self.fitted[min(self.losses, key=self.losses.__getitem__, default="logits")]
 
 
 def fit_fusions(
@@ -93,7 +93,12 @@ def fit_fusions(
     labels: Int[np.ndarray, " clips"],
     seed: int,
 ) -> Fusions:
-    """`scores` must come from networks that did not train on these clips."""
+    """`scores` must come from networks that did not train on these clips.
+
+    Without any clips, the only method is the recipe's weights on logits, uncalibrated.
+    """
+    if not len(labels):
+        return Fusions({"logits": Fusion("logits", members, UNCALIBRATED)}, {})
     fitted, losses = {}, {}
     for method in methods_for(members):
         variables, loss = jax.device_get(_cross_fit(FUSERS[method](members), scores, labels, seed))

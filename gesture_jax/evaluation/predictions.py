@@ -30,10 +30,8 @@ class Predictions:
         def join(*parts: np.ndarray) -> np.ndarray:
             return np.concatenate(parts)
 
-        votes, fusions, fused, svm = jax.tree.map(
-            join, *[(f.votes, f.fusions, f.fused, f.svm) for f in folds]
-        )
+        votes, fused, svm = jax.tree.map(join, *[(fold.votes, fold.fused, fold.svm) for fold in folds])
+        methods = [method for method in folds[0].fusions if all(method in fold.fusions for fold in folds)]
+        fusions = {method: join(*(fold.fusions[method] for fold in folds)) for method in methods}
         ids = [clip_id for fold in folds for clip_id in fold.ids]
-        return cls(
-            ids, folds[0].members, votes, {name: fusions[name] for name in folds[0].fusions}, fused, svm
-        )
+        return cls(ids, folds[0].members, votes, fusions, fused, svm)

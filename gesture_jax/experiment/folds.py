@@ -8,7 +8,6 @@ from jaxtyping import Float
 
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.protocols import split_validation
-from gesture_jax.errors import UserError
 from gesture_jax.evaluation.analyses import svm_baseline
 from gesture_jax.evaluation.fusion import Fusions, fit_fusions
 from gesture_jax.evaluation.metrics import accuracy
@@ -42,6 +41,8 @@ def _ids(clips: Sequence[Clip]) -> list[str]:
 
 
 def stacked_scores(units: Mapping[str, Unit], name: str, ids: Sequence[str]) -> np.ndarray:
+    if not ids:
+        return np.empty((0, len(units), 0), np.float32)
     return np.stack([unit.scores(name, ids).select(unit.recipe.vote, ids) for unit in units.values()], axis=1)
 
 
@@ -64,16 +65,12 @@ def run_fold(
     """Validates on the `given` clips, which no network trains on, or else on a part of `train`."""
     settings = context.settings
     fit, validation = (train, given) if given else split_validation(train, settings.seed)
-    if not validation:
-        raise UserError(
-            "Every class has a single training clip, which leaves none to validate on. Add clips."
-        )
     units = context.units(f"{name}_fit", fit)
     held_out = HeldOut(
         stacked_scores(units, "validation", _ids(validation)), np.array(context.labels(validation))
     )
     fusions = fit_fusions(settings.members, held_out.scores, held_out.labels, settings.seed)
-    if settings.refit and not given:
+    if settings.refit and len(fit) < len(train):
         units = context.units(f"{name}_refit", train)
 
     scores = stacked_scores(units, "test", test)

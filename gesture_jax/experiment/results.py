@@ -54,8 +54,8 @@ class Evaluation:
         folds = [{"name": fold.name, **self._accuracies(fold.predictions, [fold])} for fold in self.folds]
         pooled = self._accuracies(self.pooled, self.folds)
         if len(folds) > 1:
-            for entry, *per_fold in zip(*map(_entries, [pooled, *folds]), strict=True):
-                top1 = [fold["top1"] for fold in per_fold]
+            for key, entry in _entries(pooled).items():
+                top1 = [_entries(fold)[key]["top1"] for fold in folds]
                 entry |= {"fold_mean": mean(top1), "fold_std": stdev(top1)}
         for name, recipe in settings.streams.items():
             pooled["streams"][name] |= {"network": recipe.network, "started_from": recipe.started_from}
@@ -78,16 +78,13 @@ class Evaluation:
 
     def _accuracies(self, predictions: Predictions, folds: Sequence[FoldRun]) -> dict[str, Any]:
         labels = self.labels(predictions.ids)
-        streams = {
-            name: accuracy(scores, labels)
-            | {"validation_top1": mean(f.validation.top1(index) for f in folds)}
-            for index, (name, scores) in enumerate(predictions.streams.items())
-        }
-        fusions = {
-            method: accuracy(scores, labels)
-            | {"validation_loss": mean(f.fusions.losses[method] for f in folds)}
-            for method, scores in predictions.fusions.items()
-        }
+        streams = {name: accuracy(scores, labels) for name, scores in predictions.streams.items()}
+        fusions = {method: accuracy(scores, labels) for method, scores in predictions.fusions.items()}
+        if all(fold.fusions.losses for fold in folds):
+            for index, figures in enumerate(streams.values()):
+                figures["validation_top1"] = mean(fold.validation.top1(index) for fold in folds)
+            for name, figures in fusions.items():
+                figures["validation_loss"] = mean(fold.fusions.losses[name] for fold in folds)
         method = mode(fold.fusions.chosen.method for fold in folds)
         fused = {"method": method, **accuracy(predictions.fused, labels)}
         return {"test_clips": len(labels), "streams": streams, "fusions": fusions, "fused": fused}
@@ -126,6 +123,8 @@ class Evaluation:
         notes += self._split_notes()
         if unseen := self.classes[len(self.context.classes) :]:
             notes.append(f"Without training clips, these classes count as errors: {', '.join(unseen)}.")
+        if not all(fold.fusions.losses for fold in self.folds):
+            notes.append("No class had a clip to spare for validation, so fusion is fixed and uncalibrated.")
         if len({fold.fusions.chosen.method for fold in self.folds}) > 1:
             notes.append("Each fold chose its own fusion method; the one named is the most frequent.")
         return notes + [
@@ -145,5 +144,8 @@ class Evaluation:
             yield "The same people are in training and test clips, so accuracy on new people may be lower."
 
 
-def _entries(accuracies: dict[str, Any]) -> list[dict[str, Any]]:
-    return [*accuracies["streams"].values(), *accuracies["fusions"].values(), accuracies["fused"]]
+def _entries(accuracies: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
+    named = {
+        (group, name): entry for group in ("streams", "fusions") for name, entry in accuracies[group].items()
+    }
+    return named | {("fused", ""): accuracies["fused"]}

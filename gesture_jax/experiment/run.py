@@ -17,6 +17,7 @@ from gesture_jax.experiment.folds import HeldOut, run_fold, stacked_scores
 from gesture_jax.experiment.results import Evaluation
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.unit import Context, Unit
+from gesture_jax.experiment.warm_start import check_pretrained
 from gesture_jax.inference.manifest import Manifest
 from gesture_jax.inference.saved_model import save_model
 from gesture_jax.paths import write_text
@@ -33,6 +34,8 @@ def run_experiment(settings: Settings, workdir: str | Path) -> dict[str, Any]:
     """Runs whatever is left to do, and returns the content of `results.json`."""
     workdir = Path(workdir).expanduser()
     workdirs.check(workdir, settings)
+    if not (workdir / workdirs.RECORD).exists():
+        check_pretrained(settings)
     mesh = make_mesh(settings.fsdp)
     dataset = settings.build()
     folds = _folds(settings, dataset)

@@ -1,10 +1,13 @@
 """Starts a stream from published weights, or from a stream that this toolkit has trained."""
 
+from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from gesture_jax.experiment.settings import Settings
 from gesture_jax.formats.weights import load_tree
 from gesture_jax.recipes.recipe import Recipe
 from gesture_jax.training.loop import Variables
@@ -40,6 +43,16 @@ def warm_start(recipe: Recipe, variables: Variables) -> Variables:
             for name, default in variables["scaling"].items()
         }
     return started
+
+
+def check_pretrained(settings: Settings) -> None:
+    """Tries every stream's weights, so that a wrong name stops the run before other streams have trained."""
+    for recipe in settings.streams.values():
+        if recipe.pretrained:
+            example = recipe.example(settings.modalities)
+            init = partial(recipe.classifier(2, settings.dtype).init, train=False)
+            shapes = jax.eval_shape(init, jax.random.key(0), np.zeros((1, *example.shape), example.dtype))
+            warm_start(recipe, jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes))
 
 
 def _fit_channels(values: np.ndarray, channels: int) -> np.ndarray:

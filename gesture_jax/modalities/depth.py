@@ -30,5 +30,5 @@ class Depth(Producer):
 
     def compute(self, loaded: np.ndarray) -> dict[str, np.ndarray]:
         # A standing person fills little of a square, so the box may be narrow and is then stretched.
-        box = box_around(loaded.any(axis=0), margin=0.06, aspect=0.5)
+        box = box_around(loaded.max(axis=0) > 0, margin=0.06, aspect=0.5)
         return {"depth": zoom(loaded, box, self.size, cv2.INTER_NEAREST_EXACT)}

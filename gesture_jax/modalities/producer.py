@@ -31,10 +31,12 @@ class Source:
         return cls(partial(_refuse, reason), reason)
 
     def fingerprint(self) -> str:
-        """The identity, with the size and time of each file as they are now."""
+        """The identity, with the size and times of each file as they are now."""
         try:
             paths = sorted(self.path.glob("[!.]*")) if self.path and self.path.is_dir() else [self.path]
-            states = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths if path]
+            stats = [(path.name, path.stat()) for path in paths if path]
+            # Archives give many files one modification time; the change time tells those apart.
+            states = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
         except OSError:
             states = []  # the reader will say why
         return f"{self.identity} {states}"

@@ -29,7 +29,7 @@ class _Pictures:
     size: Count  # side of the network's input
     scales: Annotated[tuple[Scale, ...], MinLen(1)]  # training crops, as shares of the short side
     test_scale: Scale
-    test_crops: Literal[1, 5] = 1
+    test_crops: Annotated[int, Interval(ge=1, le=5)] = 1  # the centre, then the corners
 
     def _cut(self, frames: np.ndarray, box: spatial.Box, content: str, mirror: bool) -> np.ndarray:
         pixels = PIXELS[content]
