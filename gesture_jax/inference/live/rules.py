@@ -12,7 +12,7 @@ _RANGES = {"threshold": (0, 1), "pause": (0.1, 10), "window": (0.5, 10)}
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    threshold: float = 0.6  # the confidence that an event needs
+    threshold: float = 0.5  # the confidence that an event needs
     pause: float = 0.5  # seconds of stillness that end a gesture
     window: float = 3.0  # seconds that a gesture usually takes; one that ends in a pause may take twice that
     ignore: Sequence[str] = ()  # more classes that are not gestures

@@ -15,8 +15,8 @@ import numpy as np
 from gesture_jax.inference.live.observers import LOOKBACK, Moment
 from gesture_jax.inference.live.rules import Rules
 
-LEAD = 0.5  # seconds of rest before a burst that belong to its window, as they do to a training clip
-TRAIL = 0.2  # and after it
+LEAD = 0.7  # seconds of rest before a burst that belong to its window, as they do to a training clip
+TRAIL = 0.4  # and after it
 SHORTEST = 2 * LOOKBACK  # a single jump, such as a cut, looks like movement for LOOKBACK
 HOLD = 1.5  # seconds by which a pause may be longer while the posture is nearer its furthest than its rest
 LEAST_REACH = 4.0  # in units of departure; the furthest is taken to be at least this far
