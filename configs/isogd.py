@@ -15,6 +15,5 @@ def get_config(options: str = "") -> ConfigDict:
         protocol="official",
         streams="rgb+flow+depth+saliency",
     )
-    config.refit = False  # as with a labelled validation list, each stream trains once
     config.data.mirror = "same"  # paper 1 mirrors every class
     return config

@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import logging
+import os
 import platform
 import sys
 from collections.abc import Callable, Sequence
@@ -67,7 +68,8 @@ def keep_compiled_programs() -> None:
 
 def keep_freed_memory() -> None:
     """Has glibc reuse large blocks. Otherwise each CPU step maps its scratch memory anew, page by page."""
-    if platform.libc_ver()[0] == "glibc":
+    # It takes a single arena, for which the threads of a large machine would queue.
+    if platform.libc_ver()[0] == "glibc" and (os.cpu_count() or 1) <= 16:
         trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
         for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
             ctypes.CDLL(None).mallopt(option, value)

@@ -9,6 +9,7 @@ import pytest
 
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.config import load_settings
+from gesture_jax.experiment.warm_start import check_networks
 from gesture_jax.modalities.catalogue import MODALITIES
 from gesture_jax.recipes.catalogue import SIZES
 
@@ -32,6 +33,7 @@ def test_overrides_take_the_type_of_their_leaf():
     ("config", "overrides", "message"),
     [
         ("utd", {}, "utd_mhad"),
+        (f"{ROOT}/LICENSE", {}, "is not a config"),
         ("utd_mhad:stream=depth", {}, "streams, recipe, size"),
         ("utd_mhad:size=tiny", {}, "full, small"),
         ("utd_mhad:streams=dept", {}, "rgb, flow, depth"),
@@ -51,6 +53,11 @@ def test_overrides_take_the_type_of_their_leaf():
 def test_a_mistake_is_refused_with_the_choices(config, overrides, message):
     with pytest.raises(UserError, match=re.escape(message)):
         load_settings(config, overrides)
+
+
+def test_an_input_too_small_for_its_network_is_refused():
+    with pytest.raises(UserError, match="inception_v3 cannot take input of shape"):
+        check_networks(load_settings("utd_mhad:streams=rgb", {"streams.rgb.sampling.size": "64"}))
 
 
 def test_a_mistake_on_the_command_line_gives_one_message_and_no_work(tmp_path):

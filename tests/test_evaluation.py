@@ -4,6 +4,8 @@ import pytest
 from scipy.special import log_softmax, softmax
 from scipy.stats import binomtest
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix, top_k_accuracy_score
+from sklearn.preprocessing import normalize
+from sklearn.svm import LinearSVC
 
 from gesture_jax.data.loader import scoring_batches, training_batches
 from gesture_jax.evaluation import analyses
@@ -12,6 +14,7 @@ from gesture_jax.evaluation.fusion import fit_fusions, fit_sharpness
 from gesture_jax.evaluation.metrics import accuracy, confusion
 from gesture_jax.evaluation.predictions import Predictions
 from gesture_jax.evaluation.scoring import score_clips, score_views
+from gesture_jax.evaluation.svm import svm_scores
 from gesture_jax.training.sharding import batch_sharding, make_mesh
 from gesture_jax.transforms.sampler import Sampler
 from gesture_jax.transforms.sampling import Track, Volume
@@ -53,7 +56,7 @@ ONE_PIXEL = Sampler(Volume(frames=1, size=1, scales=(1.0,), test_scale=1.0), "sa
 
 @pytest.mark.parametrize("devices", [1, 8])
 def test_padding_adds_no_row_to_a_prime_number_of_clips(devices):
-    batches = list(scoring_batches(RECORDS, ONE_PIXEL, list(RECORDS), devices))
+    batches = list(scoring_batches(RECORDS, ONE_PIXEL, list(RECORDS), devices, 4))
     assert {len(batch["mask"]) % devices for batch in batches} == {0} and not batches[-1]["mask"].all()
     scores = score_clips(Echo(), ONE_PIXEL, {}, list(RECORDS), batches, batch_sharding(make_mesh()))
     assert scores.outputs["features"].ravel().tolist() == list(range(1, 38))
@@ -129,7 +132,17 @@ def test_fixed_and_broken_clips_are_counted_by_class():
     assert adding_b == {"base": "a", "added": "b", "fixed": [1, 0], "broken": [0, 1]}
 
 
-def test_the_svm_reads_both_streams_whatever_their_scales():
-    labels = np.arange(40) % 4
-    features = [1e4 * np.eye(2)[labels // 2], 1e-3 * np.eye(2)[labels % 2]]
-    assert analyses.svm_baseline(features, labels, features).tolist() == labels.tolist()
+def test_the_svm_agrees_with_liblinear():
+    rng = np.random.default_rng(0)
+    labels = np.arange(200) % 5
+    features = [scale * (rng.random((200, 20)) + 0.5 * np.eye(20)[labels]) for scale in (1e4, 1e-3)]
+    joined = np.hstack([normalize(part) for part in features])
+    expected = LinearSVC(tol=1e-8).fit(joined, labels).decision_function(joined)
+    np.testing.assert_allclose(svm_scores(features, labels, features), expected, atol=0.01)
+
+
+def test_stacking_is_not_chosen_on_clips_that_lack_a_class():
+    labels = np.arange(200) % 2
+    scores = log_softmax(np.random.default_rng(0).normal(size=(200, 2, 4)) + np.eye(4)[labels, None], axis=-1)
+    fusions = fit_fusions(PAIR, scores, labels, seed=0)
+    assert min(fusions.losses, key=fusions.losses.get) == "stacking" != fusions.chosen.method

@@ -198,3 +198,11 @@ def test_test_labels_change_no_prediction(tmp_path):
         assert units(tmp_path / name) == {"holdout_fit"}
         outcomes.append([(row["id"], row["predicted"], row["confidence"]) for row in rows])
     assert outcomes[0] == outcomes[1]
+
+
+def test_a_split_beside_a_misnamed_one_is_refused(tmp_path):
+    for folder in ("train/wave", "train/clap", "eval/wave", "eval/clap"):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "1.mp4").write_text(folder)
+    with pytest.raises(UserError, match="clips in eval beside them"):
+        MyVideos.find_clips(str(tmp_path))

@@ -101,3 +101,10 @@ def test_mirroring(text, mirrored):
 def test_bad_mirroring(text, cause):
     with pytest.raises(UserError, match=cause):
         parse_mirror(text, "abc", None)
+
+
+def test_footage_that_shows_every_class_leaves_some_to_fit():
+    clips = [Clip(f"{film}{label}", label, {}, copy_of=film) for film in "xy" for label in "abcdef"]
+    for seed in range(10):
+        fit, _ = split_validation(clips, seed)
+        assert {clip.label for clip in fit} == set("abcdef")

@@ -16,7 +16,7 @@ def list_folders(root: Path) -> list[Listed]:
     paths = [path for path in find_recordings(root) if path != root]
     root = _unwrapped(root, paths)
     names = [path.relative_to(root) for path in paths]
-    has_splits = _has_splits(root, {name.parts[0] for name in names if len(name.parts) > 1})
+    has_splits = _has_splits(root, [name.parts for name in names if len(name.parts) > 1])
     listed = []
     for name in names:
         folders = list(name.parent.parts)
@@ -38,12 +38,14 @@ def _unwrapped(root: Path, paths: Sequence[Path]) -> Path:
     return root
 
 
-def _has_splits(root: Path, folders: set[str]) -> bool:
-    """One folder named like a split, among others that are not, is a class."""
+def _has_splits(root: Path, names: Sequence[tuple[str, ...]]) -> bool:
+    """One folder named like a split, among others that are not, is a class unless it has class folders."""
+    folders = {parts[0] for parts in names}
     splits = {name for name in folders if name.lower() in SPLITS}
-    if len(splits) > 1 and (others := folders - splits):
+    nested = {parts[1] for parts in names if parts[0] in splits and len(parts) > 2}
+    if (len(splits) > 1 or len(nested) > 1) and (others := folders - splits):
         raise UserError(
             f"{root} has {', '.join(sorted(splits))}, and clips in {min(others)} beside them. "
-            f"Move that folder. {HELP}"
+            f"Move that folder, or name it train, val or test. {HELP}"
         )
     return splits == folders

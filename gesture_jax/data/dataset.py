@@ -89,7 +89,10 @@ def build_dataset(
         instance.download_and_prepare(runner)
         reasons = instance.skipped | reasons
     skipped = [{"id": clip.id, "reason": reasons[clip.id]} for clip in complete if clip.id in reasons]
-    if 2 * len(skipped) > len(complete):
+    absent = sum(
+        any(source.absent for source in clip.inputs.values()) for clip in complete if clip.id in reasons
+    )
+    if len(skipped) == len(complete) or 2 * (len(skipped) - absent) > len(complete) - absent:
         raise UserError(
             f"{len(skipped)} of the {len(complete)} clips in {source} cannot be used. "
             f"The first is {skipped[0]['id']}: {skipped[0]['reason']}"

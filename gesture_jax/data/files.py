@@ -1,14 +1,18 @@
 """Finds a dataset's files however its copy is arranged."""
 
 import filecmp
+import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from gesture_jax.errors import UserError
 from gesture_jax.formats.images import IMAGE_SUFFIXES
 from gesture_jax.formats.video import VIDEO_SUFFIXES
+
+log = logging.getLogger(__name__)
 
 _LITTER = (".", "__macosx", "thumbs.db", "desktop.ini")
 
@@ -70,10 +74,17 @@ def find_files(source: str, pattern: str, help_text: str) -> list[tuple[re.Match
 
 def find_recordings(root: Path) -> list[Path]:
     """Every video under `root`, and every folder that holds images but no videos or folders."""
-    recordings = []
+    recordings, ignored = [], Counter[str]()
     for folder, subfolders, names in _walk(root):
         videos = [folder / name for name in names if name.lower().endswith(VIDEO_SUFFIXES)]
         recordings += videos
         if not (videos or subfolders) and any(name.lower().endswith(IMAGE_SUFFIXES) for name in names):
             recordings.append(folder)
+        else:
+            ignored.update(
+                Path(name).suffix.lower() for name in names if not name.lower().endswith(VIDEO_SUFFIXES)
+            )
+    if ignored:
+        counts = ", ".join(f"{count} {suffix or 'without a suffix'}" for suffix, count in ignored.items())
+        log.warning("Ignored files that are neither videos nor in a folder of frames: %s", counts)
     return recordings

@@ -12,14 +12,16 @@ from gesture_jax.transforms.sampler import Sampler
 
 Batch = dict[str, np.ndarray]
 
-_BUFFER_BYTES = 256 * 2**20
+_MOST_THREADS = 32
+_BUFFER_BYTES = 2**30
 
 
-def _prefetch(batches: grain.MapDataset, batch_bytes: int) -> Iterator[Any]:
-    """Prepares batches in background threads, as many at a time as cores and the buffer allow."""
-    ahead = int(np.clip(_BUFFER_BYTES // batch_bytes, 2, max(cpu_count(), 2)))
-    threads = min(ahead, max(cpu_count() - 1, 1))
-    iterator = iter(batches.to_iter_dataset(grain.ReadOptions(threads, prefetch_buffer_size=ahead)))
+def _batches(examples: grain.MapDataset, batch_size: int, example_bytes: int) -> Iterator[Any]:
+    """Prepares examples on all cores but the trainer's, and keeps two batches ready."""
+    threads = min(cpu_count() - 1, _MOST_THREADS, max(_BUFFER_BYTES // example_bytes, 2))
+    pool = threads if threads > 1 else 0  # the thread that makes the batches can be the only one
+    batches = examples.to_iter_dataset(grain.ReadOptions(pool, prefetch_buffer_size=pool)).batch(batch_size)
+    iterator = iter(grain.experimental.ThreadPrefetchIterDataset(batches, prefetch_buffer_size=2))
     try:
         yield from iterator
     finally:
@@ -42,18 +44,19 @@ def training_batches(
         .repeat()
         .random_map(lambda example, rng: sampler.example(records[example[0]], example[1], rng))
     )
-    batches = dataset[first_step * batch_size :].batch(batch_size)
-    return _prefetch(batches, batch_size * int(np.prod(sampler.shape)))
+    return _batches(dataset[first_step * batch_size :], batch_size, int(np.prod(sampler.shape)))
 
 
-def scoring_batches(records: Records, sampler: Sampler, ids: Sequence[str], multiple: int) -> Iterator[Batch]:
-    """Every clip's views, in order. Batches have one size, a multiple of `multiple`; `mask` marks padding."""
+def scoring_batches(
+    records: Records, sampler: Sampler, ids: Sequence[str], devices: int, views: int
+) -> Iterator[Batch]:
+    """Every clip's views in order, about `views` or one clip for each device. `mask` marks padding."""
     blank = np.zeros_like(sampler.views(records[ids[0]]))
-    batch_size = multiple * max(1, 32 // len(blank))
+    batch_size = devices * max(1, views // len(blank))
 
     def load(row: int) -> Batch:
         real = row < len(ids)
         return {"views": sampler.views(records[ids[row]]) if real else blank, "mask": np.array(real)}
 
     rows = grain.MapDataset.range(len(ids) + -len(ids) % batch_size)
-    return _prefetch(rows.map(load).batch(batch_size), batch_size * blank.nbytes)
+    return _batches(rows.map(load), batch_size, blank.nbytes)

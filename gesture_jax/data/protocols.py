@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gesture_jax.data.clip import Clip
+from gesture_jax.errors import UserError
 
 VALIDATION_SHARE = 0.2
 FOLDS = 5
@@ -46,6 +47,8 @@ def on_classes(classes: Collection[str], protocol: Protocol) -> Protocol:
 
 def fold_per_subject(clips: Sequence[Clip]) -> list[Fold]:
     """Tests on each subject in turn."""
+    if any(clip.subject is None for clip in clips):
+        raise UserError("This protocol needs every clip's subject. Give a CSV file with a subject column.")
 
     def fold(subject: object) -> Fold:
         return Fold(f"subject_{subject}", *_partition(clips, lambda clip: clip.subject == subject))
@@ -143,4 +146,5 @@ def split_validation(clips: Sequence[Clip], seed: int) -> tuple[list[Clip], list
         for members in by_class.values()
         for name in list(members)[1 : 1 + max(1, round(VALIDATION_SHARE * len(members)))]
     }
+    footage -= {next(iter(members)) for members in by_class.values()}  # footage may show several classes
     return _partition(clips, lambda clip: clip.footage in footage)

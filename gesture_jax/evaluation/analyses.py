@@ -4,23 +4,13 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from gesture_jax.evaluation.fusers import DEPTH_SALIENCY, FUSERS, TWO_STREAM, UNCALIBRATED, pool_votes
 from gesture_jax.evaluation.predictions import ClassScores, Predictions
 from gesture_jax.evaluation.scoring import VOTES
 
 Labels = Int[np.ndarray, " clips"]
-Features = Sequence[Float[np.ndarray, "clips width"]]
-
-
-def svm_baseline(train: Features, labels: Labels, test: Features) -> Labels:
-    """A linear SVM's classes for `test`. Each stream's features are scaled to length one, then joined."""
-    from sklearn.preprocessing import normalize  # slow to import
-    from sklearn.svm import LinearSVC
-
-    train_features, test_features = (np.hstack([normalize(part) for part in side]) for side in (train, test))
-    return LinearSVC(random_state=0).fit(train_features, labels).predict(test_features)
 
 
 def _top1(scores: Any, labels: Labels) -> float:

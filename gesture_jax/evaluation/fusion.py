@@ -81,10 +81,7 @@ def _cross_fit(fuser: Fuser, scores: StreamScores, labels: jax.Array, seed: int)
 class Fusions:
     fitted: dict[str, Fusion]
     losses: dict[str, float]  # each method's cross-validated log loss; empty without clips to fit on
-
-    @property
-    def chosen(self) -> Fusion:
-        return self.fitted[min(self.losses, key=self.losses.__getitem__, default="logits")]
+    chosen: Fusion
 
 
 def fit_fusions(
@@ -98,12 +95,16 @@ def fit_fusions(
     Without any clips, the only method is the recipe's weights on logits, uncalibrated.
     """
     if not len(labels):
-        return Fusions({"logits": Fusion("logits", members, UNCALIBRATED)}, {})
+        fixed = Fusion("logits", members, UNCALIBRATED)
+        return Fusions({"logits": fixed}, {}, fixed)
     fitted, losses = {}, {}
     for method in methods_for(members):
         variables, loss = jax.device_get(_cross_fit(FUSERS[method](members), scores, labels, seed))
         fitted[method], losses[method] = Fusion(method, members, variables), float(loss)
-    return Fusions(fitted, losses)
+    # Stacking never predicts a class that it has not seen, which these clips' loss cannot show.
+    all_seen = len(np.unique(labels)) == scores.shape[-1]
+    eligible = [method for method in losses if all_seen or method != "stacking"]
+    return Fusions(fitted, losses, fitted[min(eligible, key=losses.__getitem__)])
 
 
 def fit_sharpness(scores: Float[np.ndarray, "clips classes"], labels: Int[np.ndarray, " clips"]) -> float:

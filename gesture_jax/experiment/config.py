@@ -1,6 +1,7 @@
 """Config files: making one from a few choices, and loading one with overrides."""
 
 import importlib
+import inspect
 import re
 import runpy
 from collections.abc import Collection, Mapping
@@ -69,9 +70,11 @@ def load_settings(config: str, overrides: Mapping[str, str] | None = None) -> Se
     """Loads `FILE[:OPTIONS]` or `NAME[:OPTIONS]`, with `overrides` such as {"data.source": "RAW"}."""
     name, options = re.fullmatch(r"(.*?)(?::([^:/\\]*))?", config, re.DOTALL).groups("")  # type: ignore[union-attr]
     path = _config_file(name)
-    get_config = runpy.run_path(str(path)).get("get_config")
+    get_config = runpy.run_path(str(path)).get("get_config") if path.suffix == ".py" else None
     if get_config is None:
-        raise UserError(f"{path} is not a config: it has no get_config function.")
+        raise UserError(f"{path} is not a config: a config is a Python file with a get_config function.")
+    if options and not inspect.signature(get_config).parameters:
+        raise UserError(f"{path} takes no options. Remove :{options}.")
     values = (get_config(options) if options else get_config()).to_dict()
     for key, text in (overrides or {}).items():
         _override(values, key, text)

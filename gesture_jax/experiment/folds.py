@@ -1,5 +1,6 @@
 """One fold from training to fused predictions. The labels of its test clips never come here."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,12 +9,16 @@ from jaxtyping import Float
 
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.protocols import split_validation
-from gesture_jax.evaluation.analyses import svm_baseline
+from gesture_jax.evaluation.fusers import DEPTH_SALIENCY
 from gesture_jax.evaluation.fusion import Fusions, fit_fusions
 from gesture_jax.evaluation.metrics import accuracy
 from gesture_jax.evaluation.predictions import Predictions
 from gesture_jax.evaluation.scoring import VOTES
+from gesture_jax.evaluation.svm import svm_scores
+from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.unit import Context, Unit
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -46,17 +51,24 @@ def stacked_scores(units: Mapping[str, Unit], name: str, ids: Sequence[str]) -> 
     return np.stack([unit.scores(name, ids).select(unit.recipe.vote, ids) for unit in units.values()], axis=1)
 
 
+def svm_streams(settings: Settings) -> list[str]:
+    """Depth and saliency, as in paper 1; without both, any two or more streams that read a clip whole."""
+    whole = [name for name, recipe in settings.streams.items() if recipe.sampling.kind != "snippets"]
+    if set(DEPTH_SALIENCY) <= set(whole):
+        return list(DEPTH_SALIENCY)
+    return whole if len(whole) > 1 else []
+
+
 def _svm(context: Context, units: Mapping[str, Unit], test: Sequence[str]) -> np.ndarray | None:
-    """Paper 1's baseline on the streams that read a clip whole: in the paper, depth and saliency."""
-    whole = [unit for unit in units.values() if unit.recipe.sampling.kind != "snippets"]
-    if len(whole) < 2:
+    if not (names := svm_streams(context.settings)):
         return None
-    clips = whole[0].clips
+    log.info("Fitting the SVM baseline on %s", "+".join(names))
+    clips = units[names[0]].clips
     train_features, test_features = (
-        [unit.scores(name, ids).select("features", ids) for unit in whole]
-        for name, ids in (("train", _ids(clips)), ("test", test))
+        [units[name].scores(side, ids).select("features", ids) for name in names]
+        for side, ids in (("train", _ids(clips)), ("test", test))
     )
-    return svm_baseline(train_features, np.array(context.labels(clips)), test_features)
+    return svm_scores(train_features, np.array(context.labels(clips)), test_features).argmax(axis=1)
 
 
 def run_fold(

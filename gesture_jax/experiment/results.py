@@ -12,7 +12,7 @@ from gesture_jax.data.protocols import Fold
 from gesture_jax.evaluation import analyses
 from gesture_jax.evaluation.metrics import accuracy, confusion
 from gesture_jax.evaluation.predictions import Predictions
-from gesture_jax.experiment.folds import FoldRun
+from gesture_jax.experiment.folds import FoldRun, svm_streams
 from gesture_jax.experiment.unit import Context
 from gesture_jax.formats.table import to_csv
 from gesture_jax.report.published import PUBLISHED
@@ -91,14 +91,14 @@ class Evaluation:
 
     def _analyses(self) -> dict[str, Any]:
         pooled, labels, count = self.pooled, self.labels(self.pooled.ids), len(self.classes)
-        kinds = {name: recipe.sampling.kind for name, recipe in self.context.settings.streams.items()}
-        voters = [name for name, kind in kinds.items() if kind == "snippets"]
-        whole = "+".join(name for name in kinds if name not in voters)
+        settings = self.context.settings
+        voters = [name for name, recipe in settings.streams.items() if recipe.sampling.kind == "snippets"]
+        joined = "+".join(svm_streams(settings))
         matrix = confusion(pooled.fused.argmax(axis=1), labels, count)
         return {
             "voting": analyses.voting(pooled, labels, voters),
             "softmax": analyses.softmax(pooled, labels),
-            "svm": {} if pooled.svm is None else {whole: float(np.mean(pooled.svm == labels))},
+            "svm": {} if pooled.svm is None else {joined: float(np.mean(pooled.svm == labels))},
             "networks": analyses.networks(pooled, labels),
             "added_streams": analyses.added_streams(pooled, labels, count),
             "per_class": {

@@ -17,7 +17,7 @@ from gesture_jax.experiment.folds import HeldOut, run_fold, stacked_scores
 from gesture_jax.experiment.results import Evaluation
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.unit import Context, Unit
-from gesture_jax.experiment.warm_start import check_pretrained
+from gesture_jax.experiment.warm_start import check_networks
 from gesture_jax.inference.manifest import Manifest
 from gesture_jax.inference.saved_model import save_model
 from gesture_jax.paths import write_text
@@ -35,12 +35,12 @@ def run_experiment(settings: Settings, workdir: str | Path) -> dict[str, Any]:
     workdir = Path(workdir).expanduser()
     workdirs.check(workdir, settings)
     if not (workdir / workdirs.RECORD).exists():
-        check_pretrained(settings)
+        check_networks(settings)
     mesh = make_mesh(settings.fsdp)
     dataset = settings.build()
     folds = _folds(settings, dataset)
     classes = dataset.classes([clip for fold in folds for clip in (*fold.train, *fold.validation)])
-    with workdirs.claim(workdir, settings, dataset.digest):
+    with workdirs.claim(workdir, settings, workdirs.data_digest(dataset, folds, classes)):
         if not all((workdir / name).exists() for name in workdirs.OUTPUTS):
             log.info("%d clips of %d classes, on %d device(s)", len(dataset.clips), len(classes), mesh.size)
             for name, recipe in settings.streams.items():

@@ -1,7 +1,8 @@
 """The unit of work: one stream trained on one set of clips. Each of its results is made once and kept."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from tqdm import tqdm
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.data.loader import scoring_batches, training_batches
+from gesture_jax.errors import UserError
 from gesture_jax.evaluation.scoring import Scores, score_clips
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.warm_start import warm_start
@@ -66,7 +68,8 @@ class Unit:
         """The trained weights."""
         path = self.folder / "weights.safetensors"
         if not path.exists():
-            save_tree(path, self._training().run(self.folder, f"{self.stream}/{self.name}"))
+            with self._memory_advice():
+                save_tree(path, self._training().run(self.folder, f"{self.stream}/{self.name}"))
             shutil.rmtree(self.folder / "checkpoints")
         return load_tree(path)
 
@@ -74,19 +77,33 @@ class Unit:
         """The trained network's scores for the clips `ids`, kept under `name`."""
         path = self.folder / f"{name}_scores.npz"
         if not path.exists():
-            context, mesh = self.context, self.context.mesh
-            variables = jax.device_put(self.variables(), NamedSharding(mesh, PartitionSpec()))
-            model = self.recipe.classifier(len(context.classes), context.settings.dtype)
-            batches = scoring_batches(
-                context.dataset.records(self.recipe.modality), self.sampler, ids, mesh.size
-            )
-            with tqdm(
-                desc=f"scoring {self.stream}", total=len(ids), unit="clip", delay=5, mininterval=1
-            ) as bar:
-                score_clips(
-                    model, self.sampler, variables, ids, batches, batch_sharding(mesh), bar.update
-                ).save(path)
+            variables = self.variables()
+            with self._memory_advice():
+                self._score(variables, ids).save(path)
         return Scores.load(path)
+
+    def _score(self, variables: Variables, ids: Sequence[str]) -> Scores:
+        context, recipe, mesh = self.context, self.recipe, self.context.mesh
+        variables = jax.device_put(variables, NamedSharding(mesh, PartitionSpec()))
+        model = recipe.classifier(len(context.classes), context.settings.dtype)
+        views = recipe.train.batch_size // max(recipe.train.passes, mesh.size)  # as many as training takes
+        batches = scoring_batches(
+            context.dataset.records(recipe.modality), self.sampler, ids, mesh.size, views
+        )
+        with tqdm(desc=f"scoring {self.stream}", total=len(ids), unit="clip", delay=5, mininterval=1) as bar:
+            return score_clips(model, self.sampler, variables, ids, batches, batch_sharding(mesh), bar.update)
+
+    @contextmanager
+    def _memory_advice(self) -> Iterator[None]:
+        try:
+            yield
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            raise UserError(
+                f"{self.stream} does not fit in the device's memory. Run the same command with "
+                f"--config.streams.{self.stream}.train.passes={2 * self.recipe.train.passes}; it will resume."
+            ) from error
 
     def _training(self) -> Training:
         context, recipe, settings = self.context, self.recipe, self.context.settings

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from gesture_jax.errors import UserError
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.formats.weights import load_tree
 from gesture_jax.recipes.recipe import Recipe
@@ -45,13 +46,19 @@ def warm_start(recipe: Recipe, variables: Variables) -> Variables:
     return started
 
 
-def check_pretrained(settings: Settings) -> None:
-    """Tries every stream's weights, so that a wrong name stops the run before other streams have trained."""
-    for recipe in settings.streams.values():
-        if recipe.pretrained:
-            example = recipe.example(settings.modalities)
-            init = partial(recipe.classifier(2, settings.dtype).init, train=False)
+def check_networks(settings: Settings) -> None:
+    """Tries every stream's input shape and weights, so that a mistake shows before others have trained."""
+    for name, recipe in settings.streams.items():
+        example = recipe.example(settings.modalities)
+        init = partial(recipe.classifier(2, settings.dtype).init, train=False)
+        try:
             shapes = jax.eval_shape(init, jax.random.key(0), np.zeros((1, *example.shape), example.dtype))
+        except (ArithmeticError, TypeError, ValueError) as error:
+            raise UserError(
+                f"{recipe.network} cannot take input of shape {example.shape}. "
+                f"Raise the sizes in config.streams.{name}.sampling."
+            ) from error
+        if recipe.pretrained:
             warm_start(recipe, jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes))
 
 

@@ -1,7 +1,8 @@
 """Ties a work directory to the settings and data that it was made with."""
 
+import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 from flax.traverse_util import flatten_dict
 
+from gesture_jax.data.dataset import Dataset
+from gesture_jax.data.protocols import Fold
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.paths import write_text
@@ -30,8 +33,19 @@ def _deciding(settings: Settings) -> dict[str, Any]:
     }
     values["data"] = {key: values["data"][key] for key in ("builder", "protocol", "mirror")}
     del values["fsdp"]
+    for stream in values["streams"].values():
+        del stream["train"]["passes"]
     values["streams"]["names"] = "+".join(settings.streams)
     return json.loads(json.dumps(flatten_dict(values, sep=".")))
+
+
+def data_digest(dataset: Dataset, folds: Sequence[Fold], classes: Sequence[str]) -> str:
+    """Changes with the data, and with what a builder says about it."""
+    sides = [
+        [clip.id for clip in side] for fold in folds for side in (fold.train, fold.validation, fold.test)
+    ]
+    mirrored = None if dataset.mirrored is None else sorted(dataset.mirrored.items())
+    return hashlib.sha256(json.dumps([dataset.digest, sides, classes, mirrored]).encode()).hexdigest()[:16]
 
 
 def check(workdir: Path, settings: Settings, digest: str | None = None) -> None:
@@ -59,7 +73,7 @@ def check(workdir: Path, settings: Settings, digest: str | None = None) -> None:
         if key in before and before[key] != now[key]
     ]
     if digest not in (None, stored[_DIGEST]):
-        changes.append("  the clips, their labels or their frames have changed")
+        changes.append("  the clips, their splits, their labels or their frames have changed")
     if changes:
         listing = "\n".join(changes[:10])
         raise UserError(f"{workdir} was made with other settings:\n{listing}\nChoose another --workdir.")

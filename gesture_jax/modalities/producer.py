@@ -23,12 +23,17 @@ class Source:
 
     @classmethod
     def file(cls, path: Path, reader: Callable[..., Any], **options: Any) -> "Source":
-        return cls(partial(reader, path, **options), f"{path.name} {options}", path)
+        read = partial(reader, path, **options)  # this also unwraps a reader that is a partial
+        return cls(read, f"{path.name} {read.func.__qualname__} {read.keywords}", path)
 
     @classmethod
     def unusable(cls, reason: str) -> "Source":
         """Has its clip skipped, for a reason that is known without reading it."""
         return cls(partial(_refuse, reason), reason)
+
+    @property
+    def absent(self) -> bool:
+        return self.path is not None and not self.path.exists()
 
     def fingerprint(self) -> str:
         """The identity, with the size and times of each file as they are now."""

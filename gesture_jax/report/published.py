@@ -10,7 +10,6 @@ PUBLISHED: dict[str, dict[str, Any]] = {
         "source": _PAPER_1,
         "protocol": "the challenge's split",
         "streams": {"rgb": 0.4565, "flow": 0.5836, "depth": 0.5495, "saliency": 0.4336},
-        "fusions": {"two_level": 0.6719},
         "voting": {
             "rgb": {"max": 0.4565, "mean": 0.4352},
             "flow": {"max": 0.5836, "mean": 0.5674},
@@ -24,7 +23,6 @@ PUBLISHED: dict[str, dict[str, Any]] = {
         "source": _PAPER_1,
         "protocol": "the authors' own lists",
         "streams": {"rgb": 0.8391, "flow": 0.9532, "depth": 0.9226, "saliency": 0.9206},
-        "fusions": {"two_level": 0.9674},
         "networks": {"2SCVN": 0.9613, "3DDSN": 0.9368, "2SCVN+3DDSN": 0.9674},
     },
     "utd_mhad": {
