@@ -27,8 +27,8 @@ from gesture_jax.formats.video import read_video
 from gesture_jax.new_clips import find_new_clips
 
 ROOT = Path(__file__).parents[1]
-LABELS = {"wave": "=wave", "clap": "clap"}
-SPLITS = {1: "train", 2: "train", 3: "train", 4: "val", 5: "test"}
+LABELS = {"wave": "=wave", "spread_then_raise": "spread"}
+SPLITS = {**dict.fromkeys((1, 2, 3), "train"), 4: "val", 5: "test"}
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +46,11 @@ def raw(tmp_path_factory):
     return folder
 
 
-def train(raw, streams):
+def train(raw, streams, steps):
     overrides = {"data.source": str(raw / "clips.csv"), "data.dir": str(raw / "built")}
     for name in streams.split("+"):
-        small = {"sampling.frames": "8"} if name == "skeleton" else {"sampling.size": "32"}
-        for key, value in {"train.steps": "40", "train.batch_size": "6", **small}.items():
+        small = {"sampling.frames": "8"} if name != "depth" else {"sampling.size": "32"}
+        for key, value in {"train.steps": str(steps), "train.batch_size": "6", **small}.items():
             overrides[f"streams.{name}.{key}"] = value
     run_experiment(load_settings(f"my_videos:streams={streams},size=small", overrides), raw / streams)
     return raw / streams
@@ -58,12 +58,12 @@ def train(raw, streams):
 
 @pytest.fixture(scope="module")
 def from_video(raw):
-    return train(raw, "flow")
+    return train(raw, "pose", 60)
 
 
 @pytest.fixture(scope="module")
 def from_sensors(raw):
-    return train(raw, "depth+skeleton")
+    return train(raw, "depth+skeleton", 10)
 
 
 @pytest.fixture
@@ -109,11 +109,11 @@ def test_without_depth_the_skeleton_stream_answers_alone(command, raw, from_sens
 
 
 def test_a_bad_file_does_not_stop_the_others(command, raw, from_video, tmp_path):
-    good = raw / "video/test/clap5_color.mp4"
+    good = raw / "video/test/spread_then_raise5_color.mp4"
     bad = write(tmp_path / "bad.mp4", "no video"), tmp_path / "absent.mp4"
     status, output = command("--model", from_video, *bad, good, "--json")
     (line,) = map(json.loads, output.splitlines())
-    assert (status, line["file"], line["label"]) == (1, str(good), "clap")
+    assert (status, line["file"], line["label"]) == (1, str(good), "spread")
     assert sum(entry["confidence"] for entry in line["top"]) == pytest.approx(1, abs=1e-5)
 
 
@@ -143,7 +143,7 @@ def test_arrays_of_new_lengths_and_sizes_compile_nothing(raw, from_video, caplog
     video = read_video(path)
     assert recognizer.predict(video) == recognizer.predict(path)
     with jax.log_compiles():
-        for clip in (video[:1], list(video[:7, :90]), video.repeat(3, 0).repeat(3, 2)):
+        for clip in (video[:1], list(video[:7, :90]), video.repeat(2, 1).repeat(2, 2)):
             recognizer.predict(clip)
         assert "Compiling" not in caplog.text
         jax.jit(lambda x: x + 1)(1)
