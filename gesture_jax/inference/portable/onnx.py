@@ -28,6 +28,7 @@ def to_onnx(program: Program) -> dict[str, bytes]:
     single, trial = program.single(), program.trial_batch()
     expected = np.asarray(jax.jit(program.batched)(trial))
     try:
+        import flax.nnx  # noqa: F401  # the converter needs it, and would hide why it does not import
         import jax2onnx
         import onnxruntime
 
