@@ -113,7 +113,7 @@ def test_a_confident_useless_stream_does_not_pull_down_a_good_one():
 def test_stacking_is_chosen_when_only_it_can_correct_the_streams():
     labels = np.arange(200) % 4
     scores = log_softmax(4 * np.eye(4)[np.stack([(labels + 1) % 4] * 2, 1)], axis=-1)
-    chosen = fit_fusions(PAIR, scores, labels, seed=0).chosen
+    chosen = fit_fusions(PAIR, scores, labels, 0, np.arange(200) // 40).chosen
     assert chosen.method == "stacking" and (chosen(scores).argmax(1) == labels).all()
 
 
@@ -141,8 +141,19 @@ def test_the_svm_agrees_with_liblinear():
     np.testing.assert_allclose(svm_scores(features, labels, features), expected, atol=0.01)
 
 
+@pytest.mark.parametrize("people", [1, 5])
+def test_stacking_is_not_chosen_for_learning_each_persons_habits(people):
+    labels, subjects = np.arange(200) % 4, np.arange(200) * people // 200
+    said = np.where(labels == subjects % 4, (labels + 1) % 4, labels)  # each person has one odd gesture
+    scores = log_softmax(4 * np.eye(4)[np.stack([said] * 2, 1)], axis=-1)
+    scores[:, 1] = log_softmax(scores[:, 1] + 3 * np.eye(4)[labels] * (labels != said)[:, None], axis=-1)
+    fusions = fit_fusions(PAIR, scores, labels, 0, subjects)
+    assert fusions.chosen.method != "stacking"
+    assert (fusions.losses["stacking"] < fusions.losses["logits"]) == (people == 1)
+
+
 def test_stacking_is_not_chosen_on_clips_that_lack_a_class():
     labels = np.arange(200) % 2
     scores = log_softmax(np.random.default_rng(0).normal(size=(200, 2, 4)) + np.eye(4)[labels, None], axis=-1)
-    fusions = fit_fusions(PAIR, scores, labels, seed=0)
+    fusions = fit_fusions(PAIR, scores, labels, 0, np.arange(200) // 40)
     assert min(fusions.losses, key=fusions.losses.get) == "stacking" != fusions.chosen.method

@@ -51,10 +51,10 @@ def test_each_of_a_prime_number_of_test_clips_counts_once(finished):
     assert results["fused"]["top1"] > 0.7
 
 
-def test_fused_is_the_method_with_the_least_validation_loss(finished):
+def test_fused_is_the_weighting_with_the_least_loss_on_one_validation_subject(finished):
     fusions, fused = finished[1]["fusions"], finished[1]["fused"]
     assert list(fusions) == ["logits", "probabilities", "fitted", "stacking"]
-    assert fused["method"] == min(fusions, key=lambda method: fusions[method]["validation_loss"])
+    assert fused["method"] == min(list(fusions)[:3], key=lambda method: fusions[method]["validation_loss"])
     assert fused["top1"] == fusions[fused["method"]]["top1"]
 
 

@@ -84,6 +84,13 @@ def test_a_track_ignores_place_and_size_and_mirrors_its_joints():
     np.testing.assert_allclose(mirrored[:, left], plain[:, right] * [-1, 1, 1])
 
 
+def test_centring_shrinks_the_mean_pose_and_keeps_the_movement():
+    joints = np.random.default_rng(0).normal(size=(9, 17, 3))
+    plain, centred = (Track(frames=9, centring=share).views(joints, "h36m", False)[0] for share in (0, 0.8))
+    np.testing.assert_allclose(centred.mean(0), 0.2 * plain.mean(0), atol=1e-5)
+    np.testing.assert_allclose(np.diff(centred, axis=0), np.diff(plain, axis=0), atol=1e-5)
+
+
 def test_a_class_is_mirrored_only_into_a_class_that_is_there():
     swaps = {"left": "right", "right": "left", "up_left": "up_right"}
     assert mirror_classes(["left", "right"], None) == (None, None)

@@ -1,5 +1,6 @@
 """Fits every fusion method on held-out clips, and chooses between them by cross-validation on those clips."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -64,9 +65,10 @@ def _fit(fuser: Fuser, scores: StreamScores, labels: jax.Array, mask: jax.Array,
 
 
 @partial(jax.jit, static_argnums=0)
-def _cross_fit(fuser: Fuser, scores: StreamScores, labels: jax.Array, seed: int) -> tuple[Any, jax.Array]:
-    """The parameters fitted on all clips, and the mean loss of clips under fits that left them out."""
-    fold = jnp.zeros_like(labels).at[jnp.argsort(labels)].set(jnp.arange(len(labels)) % FOLDS)
+def _cross_fit(
+    fuser: Fuser, scores: StreamScores, labels: jax.Array, fold: jax.Array, seed: int
+) -> tuple[Any, jax.Array]:
+    """The parameters fitted on all clips, and the mean loss of clips under fits that left their fold out."""
 
     def fit_without(held: jax.Array) -> tuple[Any, jax.Array]:
         variables = _fit(fuser, scores, labels, fold != held, jax.random.key(seed))
@@ -89,21 +91,27 @@ def fit_fusions(
     scores: Float[np.ndarray, "clips streams classes"],
     labels: Int[np.ndarray, " clips"],
     seed: int,
+    subjects: Sequence[Hashable] = (),
 ) -> Fusions:
-    """`scores` must come from networks that did not train on these clips.
+    """`scores` must come from networks that did not train on these clips. `subjects` says who is in each.
 
     Without any clips, the only method is the recipe's weights on logits, uncalibrated.
     """
     if not len(labels):
         fixed = Fusion("logits", members, UNCALIBRATED)
         return Fusions({"logits": fixed}, {}, fixed)
+    people = {subject: number for number, subject in enumerate(dict.fromkeys(subjects))}
+    by_subject = len(people) >= FOLDS and None not in people
+    ranks = [people[subject] for subject in subjects] if by_subject else labels.argsort(stable=True).argsort()
+    fold = np.array(ranks) % FOLDS
     fitted, losses = {}, {}
     for method in methods_for(members):
-        variables, loss = jax.device_get(_cross_fit(FUSERS[method](members), scores, labels, seed))
+        variables, loss = jax.device_get(_cross_fit(FUSERS[method](members), scores, labels, fold, seed))
         fitted[method], losses[method] = Fusion(method, members, variables), float(loss)
-    # Stacking never predicts a class that it has not seen, which these clips' loss cannot show.
-    all_seen = len(np.unique(labels)) == scores.shape[-1]
-    eligible = [method for method in losses if all_seen or method != "stacking"]
+    # Stacking can learn one person's habits, or that a class never occurs. Its loss exposes that only
+    # if the folds are different people and every class is among them.
+    trusted = by_subject and len(np.unique(labels)) == scores.shape[-1]
+    eligible = [method for method in losses if trusted or method != "stacking"]
     return Fusions(fitted, losses, fitted[min(eligible, key=losses.__getitem__)])
 
 

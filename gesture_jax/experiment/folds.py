@@ -81,7 +81,8 @@ def run_fold(
     held_out = HeldOut(
         stacked_scores(units, "validation", _ids(validation)), np.array(context.labels(validation))
     )
-    fusions = fit_fusions(settings.members, held_out.scores, held_out.labels, settings.seed)
+    subjects = [clip.subject for clip in validation]
+    fusions = fit_fusions(settings.members, held_out.scores, held_out.labels, settings.seed, subjects)
     if settings.refit and len(fit) < len(train):
         units = context.units(f"{name}_refit", train)
 

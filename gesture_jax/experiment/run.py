@@ -78,7 +78,8 @@ def _write_model(evaluation: Evaluation) -> tuple[Mapping[str, Unit], Fusion]:
         units = context.units("all_clips", context.dataset.clips)
         pooled = evaluation.pooled
         held_out = HeldOut(np.stack(list(pooled.streams.values()), axis=1), evaluation.labels(pooled.ids))
-        fusions = fit_fusions(settings.members, held_out.scores, held_out.labels, settings.seed)
+        subjects = [clip.subject for split in evaluation.splits for clip in split.test]
+        fusions = fit_fusions(settings.members, held_out.scores, held_out.labels, settings.seed, subjects)
     manifest = Manifest(
         dataset=builder.name,
         synthetic=builder.SYNTHETIC,

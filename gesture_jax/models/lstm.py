@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from einops import rearrange
 
-from gesture_jax.models.layers import MOMENTUM, classify
+from gesture_jax.models.layers import classify
 
 if TYPE_CHECKING:
     from jax.typing import DTypeLike
@@ -52,13 +52,10 @@ class LSTM(nn.Module):
     dtype: DTypeLike = jnp.float32
     width: int = 256
     depth: int = 3
-    input_norm: bool = False
 
     @nn.compact
     def __call__(self, x: Float[Array, "b t f"], train: bool = False) -> Output:
         x = rearrange(x, "b t f -> t b f")
-        if self.input_norm:
-            x = nn.BatchNorm(not train, momentum=MOMENTUM, name="norm")(x)
         for index in range(self.depth):
             x = LSTMLayer(self.width, self.dtype, name=f"layer{index + 1}")(x)
         features = x.max(axis=0).astype(jnp.float32)
@@ -69,4 +66,4 @@ def _open_forget_gate(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> A
     return jnp.repeat(jnp.array([0, 1, 0, 0], dtype), shape[0] // 4)
 
 
-lstm_small = partial(LSTM, width=128, depth=2, input_norm=True)
+lstm_small = partial(LSTM, width=128, depth=2)

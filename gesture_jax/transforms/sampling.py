@@ -100,6 +100,7 @@ class Track:
     time_jitter: Share = 0.0
     degrees: Annotated[float, Interval(ge=0, le=180)] = 0.0
     stretch: Share = 0.0
+    centring: Share = 0.0  # how much of the clip's mean pose is taken away, so that movement outweighs build
 
     def shape(self, content: str) -> tuple[int, ...]:
         return self.frames, 3 * len(LAYOUTS[content].joints)
@@ -111,6 +112,7 @@ class Track:
         positions = temporal.resample(len(frames), self.frames, self.time_jitter, rng)
         before, after = np.split(frames[np.r_[np.floor(positions), np.ceil(positions)].astype(int)], 2)
         track = joints.normalise(before + (after - before) * (positions % 1)[:, None, None], layout)
+        track -= self.centring * track.mean(axis=0)
         if mirror:
             track = joints.mirror(track, layout)
         if rng is not None:
