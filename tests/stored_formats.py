@@ -114,7 +114,7 @@ def probabilities(recognizer):
 
 def training_state():
     """The shapes and shardings of a tiny network's state."""
-    model = Classifier(LSTM(num_classes=3, width=2, depth=1, input_norm=True))
+    model = Classifier(LSTM(num_classes=3, width=2, depth=1))
     task = Task(model, Classification(), make_optimizer("adam", 0.01, 1.0, 5))
     return compile_task(task, jax.ShapeDtypeStruct((4, 3), np.float32), make_mesh())[2:]
 

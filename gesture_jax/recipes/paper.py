@@ -118,7 +118,9 @@ def resnext(modality: str, small: bool) -> Recipe:
 
 def lstm(modality: str, small: bool) -> Recipe:
     """Paper 2's LSTM on joint positions."""
-    track = Track(frames=32, time_jitter=0.15, degrees=20.0, stretch=0.15, centring=0.8)
+    track = Track(
+        frames=32, time_jitter=0.15, degrees=20.0, stretch=0.15, reach=0.35, offset=0.1, centring=0.8
+    )
     if small:
         schedule = replace(
             _SMALL, learning_rate=3e-3, batch_size=32, epochs=100, min_steps=600, clip_norm=1.0

@@ -19,6 +19,13 @@ def mirror(joints: Joints, layout: Layout) -> Joints:
     return joints[:, other_side(layout.joints)] * np.array([-1, 1, 1], np.float32)
 
 
+def restyle(joints: Joints, reach: float, offset: float, rng: np.random.Generator) -> Joints:
+    """Another performer: movements larger or smaller by about `reach`, around a pose moved by `offset`."""
+    pose = joints.mean(axis=0)
+    gain = rng.uniform(1 - reach, 1 + reach, 3) * np.exp(rng.uniform(-reach, reach))
+    return pose + (joints - pose) * gain + rng.normal(0, offset, pose.shape)
+
+
 def perturb(joints: Joints, degrees: float, stretch: float, rng: np.random.Generator) -> Joints:
     """Another viewpoint and build: turned by up to `degrees`, tilted by a third of it, and stretched."""
     rotation, _ = cv2.Rodrigues(np.radians(degrees) * rng.uniform(-1, 1, 3) * [1 / 3, 1, 1 / 3])

@@ -11,7 +11,7 @@ import numpy as np
 from annotated_types import Interval, MinLen
 from einops import rearrange
 
-from gesture_jax.limits import Count, Share
+from gesture_jax.limits import Amount, Count, Share
 from gesture_jax.transforms import joints, spatial, temporal
 from gesture_jax.transforms.body import LAYOUTS
 from gesture_jax.transforms.pixels import PIXELS
@@ -100,6 +100,8 @@ class Track:
     time_jitter: Share = 0.0
     degrees: Annotated[float, Interval(ge=0, le=180)] = 0.0
     stretch: Share = 0.0
+    reach: Share = 0.0
+    offset: Amount = 0.0  # in mean bone lengths
     centring: Share = 0.0  # how much of the clip's mean pose is taken away, so that movement outweighs build
 
     def shape(self, content: str) -> tuple[int, ...]:
@@ -116,6 +118,7 @@ class Track:
         if mirror:
             track = joints.mirror(track, layout)
         if rng is not None:
+            track = joints.restyle(track, self.reach, self.offset, rng)
             track = joints.perturb(track, self.degrees, self.stretch, rng)
         return rearrange(track, "t j c -> t (j c)").astype(np.float32)
 
