@@ -143,10 +143,10 @@ def test_the_svm_agrees_with_liblinear():
 
 @pytest.mark.parametrize("people", [1, 5])
 def test_stacking_is_not_chosen_for_learning_each_persons_habits(people):
-    labels, subjects = np.arange(200) % 4, np.arange(200) * people // 200
-    said = np.where(labels == subjects % 4, (labels + 1) % 4, labels)  # each person has one odd gesture
-    scores = log_softmax(4 * np.eye(4)[np.stack([said] * 2, 1)], axis=-1)
-    scores[:, 1] = log_softmax(scores[:, 1] + 3 * np.eye(4)[labels] * (labels != said)[:, None], axis=-1)
+    labels, subjects = np.arange(200) % 5, np.arange(200) * people // 200
+    said = np.where(labels == subjects, (labels + 1) % 5, labels)  # each person has one odd gesture
+    scores = log_softmax(4 * np.eye(5)[np.stack([said] * 2, 1)], axis=-1)
+    scores[:, 1] = log_softmax(scores[:, 1] + 3 * np.eye(5)[labels] * (labels != said)[:, None], axis=-1)
     fusions = fit_fusions(PAIR, scores, labels, 0, subjects)
     assert fusions.chosen.method != "stacking"
     assert (fusions.losses["stacking"] < fusions.losses["logits"]) == (people == 1)

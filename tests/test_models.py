@@ -49,7 +49,7 @@ def training_pass(module):
         (logits, _), state = module.apply(
             {**variables, "params": params}, x, train=True, rngs={"dropout": key}, mutable="batch_stats"
         )
-        return -jnp.diagonal(jax.nn.log_softmax(logits)).mean(), state["batch_stats"]
+        return -jnp.diagonal(jax.nn.log_softmax(logits)).mean(), state.get("batch_stats", {})
 
     return jax.jit(jax.value_and_grad(loss, has_aux=True))
 
@@ -97,11 +97,11 @@ def test_parameter_count(name, clip, classes, count):
 def test_training_reaches_every_variable_and_lowers_the_loss(name):
     module, x = NETWORKS[name](num_classes=4, dropout=0.2), normal(4, *CLIPS[name])
     variables, step = random_variables(module, x), training_pass(module)
-    params = variables["params"]
+    params, before = variables["params"], variables.get("batch_stats", {})  # the LSTM has no BatchNorm
     (loss, statistics), gradients = jax.device_get(step(params, variables, x, KEY))
 
     assert all(np.abs(leaf).max() > 0 for leaf in jax.tree.leaves(gradients))
-    assert not any(jax.tree.leaves(jax.tree.map(np.array_equal, statistics, variables["batch_stats"])))
+    assert not any(jax.tree.leaves(jax.tree.map(np.array_equal, statistics, before)))
     assert step(params, variables, x, jax.random.key(1))[0][0] != loss  # dropout
     rate = 1e-3 / sum(np.square(leaf).sum() for leaf in jax.tree.leaves(gradients))
     moved = jax.tree.map(lambda value, gradient: value - rate * gradient, params, gradients)

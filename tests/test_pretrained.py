@@ -277,7 +277,7 @@ def test_transfer_keeps_the_features_of_a_grey_clip_and_takes_a_new_head():
 @pytest.mark.parametrize(
     ("features", "depth", "message"),
     [
-        (9, 2, r"batch_stats/norm/mean .* shape \(6,\)"),
+        (9, 2, r"params/layer1/input/kernel .* shape \(6, 512\)"),
         (6, 3, "layer3.* is missing"),
         (6, 1, "layer2.* no place"),
     ],

@@ -160,7 +160,7 @@ def test_json_that_is_no_manifest(model, text):
         (BIAS, np.zeros(3, np.int8), "is int8[3]"),
         (BIAS, np.full(3, np.inf, np.float32), "is not finite"),
         ("params", np.zeros(1, np.float32), "says that it is absent"),
-        ("batch_stats/network/norm/var", np.full(51, -1, np.float32), "scores are not finite"),
+        ("params/network/head/kernel", np.full((128, 3), 3e38, np.float32), "scores are not finite"),
     ],
 )
 def test_wrong_tensors(model, key, tensor, cause):
