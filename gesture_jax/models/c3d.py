@@ -9,7 +9,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from einops import rearrange, reduce
 
-from gesture_jax.models.layers import Conv, ConvNorm, Sizes, classify, max_pool
+from gesture_jax.models.layers import Conv, ConvNorm, Dropout, Sizes, classify, max_pool
 
 if TYPE_CHECKING:
     from jax.typing import DTypeLike
@@ -46,7 +46,7 @@ class C3D(nn.Module):
 
         x = rearrange(x, "b t h w c -> b (t h w c)") if self.dense else reduce(x, "b t h w c -> b c", "mean")
         for index, width in enumerate(self.dense):
-            x = nn.Dropout(self.dropout, deterministic=not train)(x) if index else x
+            x = Dropout()(x, self.dropout, train) if index else x
             x = nn.relu(nn.Dense(width, dtype=self.dtype, name=f"fc{index + 6}")(x))
         features = x.astype(jnp.float32)
         return classify(features, self.num_classes, self.dropout, train), {"features": features}

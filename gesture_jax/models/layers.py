@@ -83,10 +83,20 @@ def max_pool(
     return pool(x, window, strides, pads)
 
 
+class Dropout(nn.Module):
+    """Dropout whose rate may be traced, so that runs with different rates share a compiled program."""
+
+    @nn.compact
+    def __call__(self, x: Array, rate: float | Array, train: bool) -> Array:
+        if not train or (isinstance(rate, int | float) and not rate):
+            return x
+        kept = jax.random.bernoulli(self.make_rng("dropout"), 1 - rate, x.shape)
+        return jnp.where(kept, x / (1 - rate), 0).astype(x.dtype)
+
+
 def classify(features: Float[Array, "*b d"], classes: int, dropout: float, train: bool) -> Array:
     """Dropout and the classifier "head" of the calling module, in float32."""
-    features = nn.Dropout(dropout, deterministic=not train)(features)
-    return nn.Dense(classes, dtype=jnp.float32, name="head")(features)
+    return nn.Dense(classes, dtype=jnp.float32, name="head")(Dropout()(features, dropout, train))
 
 
 def _per_axis(size: int | Sizes, x: Array) -> Sizes:

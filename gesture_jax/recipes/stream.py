@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import jax
@@ -62,6 +63,12 @@ class Stream:
         """The shape and type of one training input."""
         shape = self.sampling.shape(modalities.content(self.modality))
         return jax.ShapeDtypeStruct(shape, jnp.float32 if self.sampling.kind == "track" else jnp.uint8)
+
+    def variable_shapes(self, modalities: Modalities, classes: int) -> dict[str, Any]:
+        """The shapes of the classifier's variables, found without computing any."""
+        example = self.example(modalities)
+        init = partial(self.classifier(classes, "float32").init, train=False)
+        return jax.eval_shape(init, jax.random.key(0), example.update(shape=(1, *example.shape)))
 
     def classifier(self, classes: int, dtype: Dtype, dropout: float = 0.0, **options: Any) -> Classifier:
         if dtype == "auto":
