@@ -23,6 +23,8 @@ DEFAULT_FAMILY = {
     "skeleton": "lstm",
 }
 
+VALIDATION_FOLDS = 1
+
 _SMALL = Schedule(
     optimizer="adam", decay="cosine", learning_rate=2e-3, batch_size=16, epochs=30, min_steps=300,
     weight_decay=0.05, clip_norm=5.0, label_smoothing=0.1,
