@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from gesture_jax.errors import UserError
+from gesture_jax.errors import Preempted, UserError
 from gesture_jax.paths import cache_dir
 
 _OVERRIDE = "--config."
@@ -84,6 +84,9 @@ def run(command: Callable[[], int | None]) -> None:
         sys.exit(command())
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
+    except Preempted as notice:
+        print(notice, file=sys.stderr)
+        sys.exit(notice.EXIT_CODE)
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
         sys.exit(130)

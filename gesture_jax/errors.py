@@ -11,3 +11,12 @@ class ClipError(UserError):
 
 class AccessError(ClipError):
     """The system did not deliver a clip's file. The next build tries again."""
+
+
+class Preempted(Exception):
+    """The run was asked to stop, and has saved its work. The same command resumes it."""
+
+    EXIT_CODE = 75  # EX_TEMPFAIL
+
+    def __str__(self) -> str:
+        return "Preempted. Run the same command to resume."

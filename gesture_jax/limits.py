@@ -1,11 +1,21 @@
 """Numeric types for settings. The config check enforces their bounds."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
-from annotated_types import Ge, Gt, Interval
 
-Count = Annotated[int, Ge(1)]
-Whole = Annotated[int, Ge(0)]
-Positive = Annotated[float, Gt(0)]
-Amount = Annotated[float, Ge(0)]
-Share = Annotated[float, Interval(ge=0, lt=1)]
+class _Bounds:
+    """Gives pydantic its bounds without importing it, so that a `Schedule` needs only JAX."""
+
+    def __init__(self, **bounds: int) -> None:
+        self._bounds = bounds
+
+    def __get_pydantic_core_schema__(self, source: type, schema: Callable[[type], Any]) -> dict[str, Any]:
+        return schema(source) | self._bounds
+
+
+Count = Annotated[int, _Bounds(ge=1)]
+Whole = Annotated[int, _Bounds(ge=0)]
+Positive = Annotated[float, _Bounds(gt=0)]
+Amount = Annotated[float, _Bounds(ge=0)]
+Share = Annotated[float, _Bounds(ge=0, lt=1)]

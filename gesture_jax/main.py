@@ -5,26 +5,33 @@ example:
       --workdir runs/utd --config.data.source=RAW
 """
 
+from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
 
-from gesture_jax import cli
+from gesture_jax import cli, hosts, job, paths
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = cli.make_parser("main", __doc__)
-    parser.add_argument("--workdir", required=True, type=Path, help="for the results, report and model")
+    parser.add_argument(
+        "--workdir", required=True, help="a folder or gs:// URL for the results, report and model"
+    )
     args = cli.parse_with_config(parser, argv)
     cli.keep_freed_memory()
+    with job.running():
+        _run(args)
 
+
+def _run(args: Namespace) -> None:
     from gesture_jax.experiment.config import load_settings
     from gesture_jax.experiment.run import run_experiment
     from gesture_jax.report.table import results_table
 
     cli.keep_compiled_programs()
     results = run_experiment(load_settings(args.config, args.overrides), args.workdir)
-    print(results_table(results))
-    print(f"\nReport: {args.workdir / 'report.html'}\nModel:  {args.workdir / 'model'}")
+    if hosts.is_first():
+        workdir = paths.shown(paths.local(args.workdir))
+        print(f"{results_table(results)}\n\nReport: {workdir}/report.html\nModel:  {workdir}/model")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,67 @@
-"""Where files go, and how they get there whole."""
+"""Where files go, and how they get there whole.
+
+A folder in an object store, such as `gs://bucket/run`, has a twin in the cache, on which all code works.
+`pull` brings the twin up to date, and what is written there through `atomic` is uploaded.
+"""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from gesture_jax import remote
+from gesture_jax.errors import UserError
 
 
 def cache_dir() -> Path:
     """Holds what can be made or fetched again: built datasets, compiled programs and weights."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gesture_jax"
+
+
+def _twins() -> Path:
+    return cache_dir().absolute() / "remote"
+
+
+def local(location: str | Path) -> Path:
+    """The path that a user's text names, or the twin of a URL."""
+    if not (match := re.fullmatch(r"([a-z][a-z0-9]*)://(.*?)/*", str(location))):
+        return Path(location).expanduser()
+    scheme, names = match[1], match[2].split("/")
+    if {"", ".", ".."} & set(names) or re.search(r"[*?\[#]|::", match[2]):
+        raise UserError(f"{location} does not name one folder. Write it as {scheme}://BUCKET/FOLDER.")
+    return _twins().joinpath(scheme, *names)
+
+
+def url(path: Path) -> str | None:
+    """What `path` is the twin of, if anything."""
+    if not path.is_relative_to(_twins()):
+        return None
+    scheme, *names = path.relative_to(_twins()).parts
+    return f"{scheme}://{'/'.join(names)}"
+
+
+def shown(path: Path) -> str:
+    """The name by which the user knows `path`."""
+    return url(path) or str(path)
+
+
+def pull(path: Path) -> None:
+    if source := url(path):
+        remote.download(source, path)
+
+
+def push(path: Path) -> None:
+    """Uploads a file or folder that another library wrote."""
+    if url(path):
+        for file in filter(Path.is_file, [path, *path.rglob("*")]):
+            remote.upload(file, shown(file))
+
+
+def remove(file: Path) -> None:
+    if target := url(file):
+        remote.delete(target)
+    file.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -18,6 +71,8 @@ def atomic(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".partial-{path.name}")
     try:
         yield partial
+        if target := url(path):
+            remote.upload(partial, target)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -33,9 +33,9 @@ from gesture_jax.models.classifier import Classifier
 from gesture_jax.models.lstm import LSTM
 from gesture_jax.recipes.stream import Stream
 from gesture_jax.training.checkpoints import Checkpoints
-from gesture_jax.training.loop import compile_task
+from gesture_jax.training.program import Program
+from gesture_jax.training.schedule import Schedule
 from gesture_jax.training.sharding import make_mesh
-from gesture_jax.training.step import Classification, Task, make_optimizer
 from gesture_jax.transforms.sampling import Snippets, Track, Volume
 
 ARCHIVES = Path(__file__).with_name("stored")
@@ -77,7 +77,7 @@ def filled(shapes):
         name, values = jax.tree_util.keystr(path[-1:], simple=True), waves(*array.shape)
         if name == "kernel":
             return values * np.float32(1.5 / math.sqrt(math.prod(array.shape[:-1])))
-        centre = {"var": 1, "scale": 1, "std": 64, "count": STEP}.get(name, 0)
+        centre = {"var": 1, "scale": 1, "std": 64, "count": STEP, "step": STEP}.get(name, 0)
         return np.asarray(centre + values / 10, array.dtype)
 
     return jax.tree.map_with_path(fill, shapes)
@@ -115,8 +115,9 @@ def probabilities(recognizer):
 def training_state():
     """The shapes and shardings of a tiny network's state."""
     model = Classifier(LSTM(num_classes=3, width=2, depth=1))
-    task = Task(model, Classification(), make_optimizer("adam", 0.01, 1.0, 5))
-    return compile_task(task, jax.ShapeDtypeStruct((4, 3), np.float32), make_mesh())[2:]
+    schedule = Schedule(optimizer="adam", decay="plateau", learning_rate=1, batch_size=1, epochs=1)
+    example = jax.ShapeDtypeStruct((4, 3), np.float32)
+    return Program(model=model, example=example, schedule=schedule, mesh=make_mesh()).jitted[2:]
 
 
 class Stored(GestureBuilder):
@@ -150,8 +151,7 @@ def main():
         write_model(folder / "model")
         (folder / "expected.json").write_text(json.dumps(probabilities(Recognizer.load(folder)), indent=2))
         with closing(Checkpoints(folder / "checkpoints")) as checkpoints:
-            shapes, shardings = training_state()
-            checkpoints.save(STEP, jax.device_put(filled(shapes), shardings))
+            checkpoints.save(STEP, filled(training_state()[0]))
         open_dataset(folder / "data", _in_process)
         ARCHIVES.mkdir(exist_ok=True)
         path = ARCHIVES / f"format_{FORMAT_VERSION}.tar.xz"

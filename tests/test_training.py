@@ -15,9 +15,9 @@ from gesture_jax.errors import UserError
 from gesture_jax.formats.weights import load_tree
 from gesture_jax.training.loop import Training
 from gesture_jax.training.progress import read_history
-from gesture_jax.training.schedule import Schedule
+from gesture_jax.training.schedule import Schedule, rate_factor
 from gesture_jax.training.sharding import make_mesh
-from gesture_jax.training.step import Classification, Task, make_optimizer
+from gesture_jax.training.step import Classification, Dials, make_optimizer
 
 SGD = Schedule(optimizer="sgd", decay="step", learning_rate=0.1, batch_size=8, epochs=1)
 
@@ -36,7 +36,6 @@ def batch(step, size=8):
 def training(**changes):
     base = Training(
         model=Linear(),
-        objective=Classification(),
         example=jax.ShapeDtypeStruct((4,), jnp.float32),
         batches=lambda size, first: (batch(step, size) for step in range(first, 10**6)),
         schedule=SGD,
@@ -50,8 +49,10 @@ def training(**changes):
 @pytest.mark.parametrize("passes", [1, 4])
 def test_sgd_follows_paper_1s_equations(passes):
     decay, clip, rate = 0.1, 0.3, 0.5
-    task = Task(Linear(), Classification(), make_optimizer("sgd", decay, clip), passes)
-    state = task.init(jax.random.key(0), jnp.zeros(4))
+    program = training(
+        schedule=replace(SGD, learning_rate=rate, weight_decay=decay, clip_norm=clip, passes=passes)
+    )
+    state = program.init()
     kernel, bias = (np.array(state.params["head"][name], float) for name in ("kernel", "bias"))
     velocity = np.zeros((5, 3))
     for step in range(3):
@@ -61,7 +62,7 @@ def test_sgd_follows_paper_1s_equations(passes):
         gradient = np.vstack([x.T @ error, error.sum(0)])
         velocity = 0.9 * velocity - rate * gradient * min(1, clip / np.linalg.norm(gradient))
         kernel, bias = kernel + velocity[:4] - decay * rate * kernel, bias + velocity[4]
-        state, _ = jax.jit(task.update)(state, batch(step), 0, step, rate)
+        state, _ = program(state, batch(step))
     np.testing.assert_allclose(state.params["head"]["kernel"], kernel, atol=1e-5)
     np.testing.assert_allclose(state.params["head"]["bias"], bias, atol=1e-5)
 
@@ -69,13 +70,16 @@ def test_sgd_follows_paper_1s_equations(passes):
 def test_the_step_schedule_drops_as_published_on_isogd():
     schedule = replace(SGD, learning_rate=1e-4, batch_size=30, epochs=16.72)
     assert schedule.total_steps(35878) == pytest.approx(20000, abs=10)
-    rates = [schedule.rate(step, 20000) for step in (0, 4999, 5000, 10000, 19999)]
+    rates = [1e-4 * rate_factor("step", step, 20000) for step in (0, 4999, 5000, 10000, 19999)]
     assert rates == pytest.approx([1e-4, 1e-4, 1e-5, 1e-6, 1e-7])
 
 
 def test_the_adaptive_rate_falls_only_on_a_plateau():
     def last_update(losses):
-        optimizer, params = make_optimizer("adam", plateau_window=2), {"kernel": jnp.ones(1)}
+        optimizer, params = (
+            make_optimizer("adam", "plateau", Dials(Classification(), steps=80)),
+            {"kernel": jnp.ones(1)},
+        )
         state = optimizer.init(params)
         for loss in losses:
             update, state = optimizer.update(params, state, params, value=loss)

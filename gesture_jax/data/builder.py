@@ -3,8 +3,10 @@
 import hashlib
 import json
 import logging
+import os
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,15 +15,17 @@ import tensorflow_datasets as tfds
 from filelock import FileLock
 from tensorflow_datasets.core.dataset_builder import FileReaderBuilder
 
+from gesture_jax import hosts, paths
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.protocols import Protocol
-from gesture_jax.data.runners import Runner, run_locally
+from gesture_jax.data.runners import Beam, Runner, run_locally
 from gesture_jax.data.shards import FEATURES, Entry, Job, Shard, stored_clips
 from gesture_jax.errors import UserError
 from gesture_jax.modalities.producer import Producer
-from gesture_jax.paths import write_text
 
 log = logging.getLogger(__name__)
+
+_MARKER = "dataset_info.json"  # written last
 
 
 def shard_size(clips: int) -> int:
@@ -58,11 +62,12 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
 
     def __init__(self, producer: Producer, clips: Sequence[Clip], data_dir: Path) -> None:
         self.producer = producer
-        self._clips = {
-            _hash(clip.id, clip.inputs[producer.needs].fingerprint())[:32]: clip
-            for clip in clips
-            if producer.needs in clip.inputs
-        }
+        clips = [clip for clip in clips if producer.needs in clip.inputs]
+        # The first host's files name the dataset, as another host's copies of them have other times.
+        keys = hosts.from_first(
+            lambda: [_hash(clip.id, clip.inputs[producer.needs].fingerprint())[:32] for clip in clips]
+        )
+        self._clips = dict(zip(keys, clips, strict=True))
         self._family = f"{type(producer).__name__.lower()}_{_hash(producer.revision, producer.settings)[:8]}"
         config = tfds.core.BuilderConfig(name=f"{self._family}_{_hash(*self._clips)[:16]}")
         super().__init__(data_dir=data_dir, config=config, file_format="array_record")
@@ -78,31 +83,67 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
     def download_and_prepare(self, runner: Runner = run_locally) -> None:
         """Builds what is missing. TFDS's own staging folder would lose finished shards to a kill."""
         folder = Path(self.data_dir)
-        marker = folder / "dataset_info.json"
-        if marker.exists() and not self._unfinished():
+        if hosts.count() > 1 and not hosts.from_first(lambda: self._built(retry=True)):
+            self._divide(runner)
+        # A host that shares the folder with the others finds nothing left to build. Clips that failed
+        # just now are not tried again, or the hosts might disagree on them.
+        retry = hosts.count() == 1
+        if self._built(retry):
+            self._download_and_prepare()
             return
+        with self._locked():
+            unfinished = self._unfinished(retry)
+            if unfinished and hosts.count() > 1:
+                log.warning("The hosts do not share %s, so each builds its own copy. Set data.dir.", folder)
+            self._write(unfinished, runner)
+            self._download_and_prepare()
+            if (unfinished or not (folder / _MARKER).exists()) and (
+                hosts.is_first() or not paths.url(folder)
+            ):
+                self.info.features.save_config(folder)
+                paths.push(folder / "features.json")
+                paths.write_text(folder / _MARKER, self.info.as_json)
+
+    def _built(self, retry: bool) -> bool:
+        """Whether that shows without a download, and without a lock, which a read-only folder refuses."""
+        folder = Path(self.data_dir)
+        return not paths.url(folder) and (folder / _MARKER).exists() and not self._unfinished(retry)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        folder = Path(self.data_dir)
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock"):
-            self._download_and_prepare(runner)
-            self.info.features.save_config(folder)
-            write_text(marker, self.info.as_json)
+            paths.pull(folder)
+            os.listdir(folder)  # noqa: PTH208  (this has NFS look for other hosts' files again)
+            yield
 
-    def _download_and_prepare(self, runner: Runner) -> None:
-        if unfinished := self._unfinished():
-            # Builds with the same settings, from before files were added or changed, lend their clips.
-            versions = Path(self.data_dir).parents[1].glob(f"{self._family}_*/{self.VERSION}/shard-*.json")
-            stored = stored_clips(sorted(versions))
-            jobs = [
-                Job(job.shard, job.clips, {key: stored[key] for key in job.clips if key in stored})
-                for job in unfinished
-            ]
-            if kept := len(self._clips) - sum(len(job.fresh) for job in jobs):
-                log.info("%d of %d clips are built already", kept, len(self._clips))
-            runner(self.producer, jobs)
-            if not all(Shard.at(job.shard.index) for job in jobs):
-                raise UserError(
-                    f"The runner left shards missing in {self.data_dir}. Do its workers share it?"
-                )
+    def _divide(self, runner: Runner) -> None:
+        """Each host writes some of the shards that the first one lacks."""
+        with self._locked() if hosts.is_first() else nullcontext():
+            numbers = hosts.from_first(lambda: self._unfinished(retry=True))
+            hands = 1 if isinstance(runner, Beam) else hosts.count()  # Beam has workers of its own
+            self._write([n for turn, n in enumerate(numbers) if turn % hands == hosts.index()], runner)
+            hosts.wait()
+
+    def _write(self, numbers: Sequence[int], runner: Runner) -> None:
+        if not numbers:
+            return
+        # Builds with the same settings, from before files were added or changed, lend their clips.
+        versions = Path(self.data_dir).parents[1].glob(f"{self._family}_*/{self.VERSION}/shard-*.json")
+        stored = stored_clips(sorted(versions))
+        jobs = [
+            Job(job.shard, job.clips, {key: stored[key] for key in job.clips if key in stored})
+            for job in (self._jobs[number] for number in numbers)
+        ]
+        if kept := len(self._clips.keys() & stored.keys()):
+            log.info("%d of %d clips are built already", kept, len(self._clips))
+        runner(self.producer, jobs)
+        if not all(Shard.at(job.shard.index) for job in jobs):
+            raise UserError(f"The runner left shards missing in {self.data_dir}. Do its workers share it?")
+
+    def _download_and_prepare(self) -> None:
+        """Tells TFDS of the finished shards."""
         lengths = [len(job.clips) for job in self._jobs]
         splits = [
             tfds.core.SplitInfo(
@@ -116,19 +157,23 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
     def _jobs(self) -> list[Job]:
         clips, size = list(self._clips.items()), shard_size(len(self._clips))
         groups = [dict(clips[start : start + size]) for start in range(0, len(clips), size)]
-        paths = {
+        names = {
             name: self._get_filename_template(name).sharded_filepaths(len(groups))
             for name in self.producer.codecs
         }
 
         def shard(number: int) -> Shard:
-            files = {name: Path(paths[name][number]) for name in paths}
+            files = {name: Path(names[name][number]) for name in names}
             return Shard(Path(self.data_dir, f"shard-{number:05d}.json"), files)
 
         return [Job(shard(number), group) for number, group in enumerate(groups)]
 
-    def _unfinished(self) -> list[Job]:
-        return [job for job in self._jobs if not job.shard.finished]
+    def _unfinished(self, retry: bool) -> list[int]:
+        """The numbers of missing shards and, with `retry`, of those in which a clip failed to be read."""
+        shards = enumerate(job.shard for job in self._jobs)
+        return [
+            number for number, shard in shards if not (shard.finished if retry else Shard.at(shard.index))
+        ]
 
     @property
     def ids(self) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gesture_jax import hosts
 from gesture_jax.data.builder import GestureBuilder
 from gesture_jax.data.clip import UNLABELLED, Clip
 from gesture_jax.data.mirroring import parse_mirror
@@ -69,6 +70,7 @@ def build_dataset(
 ) -> Dataset:
     """Runs each producer whose modalities are `wanted` and not yet in `folder`."""
     found = builder.find_clips(source)
+    hosts.agree("clips or streams", [[(clip.id, sorted(clip.inputs)) for clip in found], list(wanted)])
     classes = builder.CLASSES or sorted({clip.label for clip in found} - {UNLABELLED}, key=natural)
     mirrored = parse_mirror(mirror, classes, builder.MIRRORED)
     producers = {modality: modalities.producer(modality) for modality in wanted}

@@ -1,7 +1,7 @@
 """The Grain input pipelines: endless random batches for training, and one pass for scoring."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import grain
 import numpy as np
@@ -11,7 +11,9 @@ from gesture_jax.data.records import Records
 from gesture_jax.transforms.sampler import Sampler
 
 Batch = dict[str, np.ndarray]
+T = TypeVar("T")
 
+_ENDLESS = 2**48
 _MOST_THREADS = 32
 _BUFFER_BYTES = 2**30
 
@@ -28,6 +30,26 @@ def _batches(examples: grain.MapDataset, batch_size: int, example_bytes: int) ->
         iterator.close()
 
 
+def random_batches(
+    examples: Sequence[T],
+    make: Callable[[T, np.random.Generator], Batch],
+    example_bytes: int,
+    seed: int,
+    batch_size: int,
+    first_step: int,
+    rows: Sequence[int] = (),
+) -> Iterator[Batch]:
+    """Endless batches, each a function of the seed and its step alone. A host may ask for some `rows`."""
+    stream = grain.MapDataset.source(examples).seed(seed).shuffle().repeat().random_map(make)
+    rows = rows or range(batch_size)
+
+    def load(position: int) -> Any:
+        step, row = divmod(position, len(rows))
+        return stream[(first_step + step) * batch_size + rows[row]]
+
+    return _batches(grain.MapDataset.range(_ENDLESS).map(load), len(rows), example_bytes)
+
+
 def training_batches(
     records: Records,
     sampler: Sampler,
@@ -35,28 +57,34 @@ def training_batches(
     seed: int,
     batch_size: int,
     first_step: int,
+    rows: Sequence[int] = (),
 ) -> Iterator[Batch]:
-    """Batches of (clip id, label) `examples`. Each is a function of the seed and its step alone."""
-    dataset = (
-        grain.MapDataset.source(examples)
-        .seed(seed)
-        .shuffle()
-        .repeat()
-        .random_map(lambda example, rng: sampler.example(records[example[0]], example[1], rng))
-    )
-    return _batches(dataset[first_step * batch_size :], batch_size, int(np.prod(sampler.shape)))
+    """`random_batches` of (clip id, label) `examples`."""
+
+    def make(example: tuple[str, int], rng: np.random.Generator) -> Batch:
+        return sampler.example(records[example[0]], example[1], rng)
+
+    return random_batches(examples, make, int(np.prod(sampler.shape)), seed, batch_size, first_step, rows)
 
 
 def scoring_batches(
-    records: Records, sampler: Sampler, ids: Sequence[str], devices: int, views: int
-) -> Iterator[Batch]:
-    """Every clip's views in order, about `views` or one clip for each device. `mask` marks padding."""
+    records: Records,
+    sampler: Sampler,
+    ids: Sequence[str],
+    devices: int,
+    views: int,
+    share: Callable[[int], Sequence[int]] = range,
+) -> Iterator[np.ndarray]:
+    """Every clip's views in order, about `views` or one clip for each device; blanks fill the last batch.
+
+    From the batch size, `share` gives the rows that this host reads.
+    """
     blank = np.zeros_like(sampler.views(records[ids[0]]))
     batch_size = devices * max(1, views // len(blank))
+    rows = share(batch_size)
 
-    def load(row: int) -> Batch:
-        real = row < len(ids)
-        return {"views": sampler.views(records[ids[row]]) if real else blank, "mask": np.array(real)}
+    def load(clip: int) -> np.ndarray:
+        return sampler.views(records[ids[clip]]) if clip < len(ids) else blank
 
-    rows = grain.MapDataset.range(len(ids) + -len(ids) % batch_size)
-    return _batches(rows.map(load), batch_size, blank.nbytes)
+    clips = [start + row for start in range(0, len(ids), batch_size) for row in rows]
+    return _batches(grain.MapDataset.source(clips).map(load), len(rows), blank.nbytes)

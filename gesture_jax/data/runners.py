@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from tqdm import tqdm
-
+from gesture_jax import hosts
 from gesture_jax.data.pool import produce, produce_one
 from gesture_jax.data.shards import Job
 from gesture_jax.errors import UserError
@@ -19,7 +18,7 @@ def run_locally(producer: Producer, jobs: Sequence[Job]) -> None:
     title, total = f"building {', '.join(producer.codecs)}", sum(len(job.clips) for job in jobs)
     with (
         closing(produce(producer, [clip for job in jobs for clip in job.fresh])) as outcomes,
-        tqdm(desc=title, total=total, unit="clip", mininterval=1) as bar,
+        hosts.progress_bar(desc=title, total=total, unit="clip") as bar,
     ):
         for job in jobs:
             job.write(outcomes, bar.update)

@@ -1,7 +1,7 @@
 """Scores clips from all their test views. Evaluation and prediction both use this."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
-from jax.sharding import Sharding
 from jaxtyping import Float, Shaped
 
 from gesture_jax.paths import atomic
@@ -68,21 +67,3 @@ class Scores:
         with np.load(path) as stored:
             arrays = dict(stored)
         return cls(arrays.pop("ids").tolist(), arrays)
-
-
-def score_clips(
-    model: nn.Module,
-    sampler: Sampler,
-    variables: Any,
-    ids: Sequence[str],
-    batches: Iterable[Mapping[str, np.ndarray]],
-    sharding: Sharding,
-    advance: Callable[[int], object] = int,
-) -> Scores:
-    """Scores `batches` of the clips `ids`, leaving out the rows that their masks mark as padding."""
-    rows = []
-    for batch in batches:
-        outputs = score_views(model, sampler, variables, jax.device_put(batch["views"], sharding))
-        rows.append({name: np.asarray(output)[batch["mask"]] for name, output in outputs.items()})
-        advance(int(batch["mask"].sum()))
-    return Scores(ids, jax.tree.map(lambda *parts: np.concatenate(parts), *rows))

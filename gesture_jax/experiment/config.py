@@ -38,8 +38,10 @@ def make_config(
     except ValueError as error:
         raise UserError(f"In config.data, {error}.") from error
     recipes = {name: stream_recipe(name, recipe, size) for name in streams.split("+")}
-    values = asdict(Settings(data=data, modalities=modality_recipe(recipe, size), streams=recipes))
-    return ConfigDict(values)
+    modalities, folds = modality_recipe(recipe, size), RECIPES[recipe].VALIDATION_FOLDS
+    return ConfigDict(
+        asdict(Settings(data=data, modalities=modalities, streams=recipes, validation_folds=folds))
+    )
 
 
 def _config_file(name: str) -> Path:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gesture_jax import hosts
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.data.protocols import Fold
 from gesture_jax.errors import UserError
@@ -31,17 +32,15 @@ MODALITIES_BY_CLARITY = ("rgb", "person", "depth", "parts", "pose", "skeleton", 
 
 
 def run_experiment(settings: Settings, workdir: str | Path) -> dict[str, Any]:
-    """Runs whatever is left to do, and returns the content of `results.json`."""
-    workdir = Path(workdir).expanduser()
-    workdirs.check(workdir, settings)
-    if not (workdir / workdirs.RECORD).exists():
-        check_networks(settings)
+    """Runs whatever is left to do, and returns the content of `results.json`. All hosts call it together."""
+    workdir = workdirs.locate(workdir)
+    hosts.from_first(lambda: _check(workdir, settings))
     mesh = make_mesh(settings.fsdp)
     dataset = settings.build()
     folds = _folds(settings, dataset)
     classes = dataset.classes([clip for fold in folds for clip in (*fold.train, *fold.validation)])
     with workdirs.claim(workdir, settings, workdirs.data_digest(dataset, folds, classes)):
-        if not all((workdir / name).exists() for name in workdirs.OUTPUTS):
+        if not hosts.from_first(lambda: all((workdir / name).exists() for name in workdirs.OUTPUTS)):
             log.info("%d clips of %d classes, on %d device(s)", len(dataset.clips), len(classes), mesh.size)
             for name, recipe in settings.streams.items():
                 log.info("%s: %s, from %s", name, recipe.network, recipe.started_from)
@@ -52,8 +51,16 @@ def run_experiment(settings: Settings, workdir: str | Path) -> dict[str, Any]:
             ]
             evaluation = Evaluation(context, runs, folds)
             units, fusion = _write_model(evaluation)
-            _write_results(evaluation, _label_the_rest(dataset, units, fusion))
-    return json.loads((workdir / "results.json").read_bytes())
+            unlabelled = _label_the_rest(dataset, units, fusion)
+            if hosts.is_first():
+                _write_results(evaluation, unlabelled)
+    return hosts.from_first(lambda: json.loads((workdir / "results.json").read_bytes()))
+
+
+def _check(workdir: Path, settings: Settings) -> None:
+    workdirs.check(workdir, settings)
+    if not (workdir / workdirs.RECORD).exists():
+        check_networks(settings)
 
 
 def _folds(settings: Settings, dataset: Dataset) -> list[Fold]:
@@ -95,7 +102,8 @@ def _write_model(evaluation: Evaluation) -> tuple[Mapping[str, Unit], Fusion]:
         },
     )
     weights = {name: unit.variables() for name, unit in units.items()}
-    save_model(context.workdir / "model", manifest, weights, fusions.chosen.variables)
+    if hosts.is_first():
+        save_model(context.workdir / "model", manifest, weights, fusions.chosen.variables)
     return units, fusions.chosen
 
 

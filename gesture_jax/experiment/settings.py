@@ -2,12 +2,13 @@
 
 import importlib
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from annotated_types import Interval, MinLen
+from jax.sharding import Mesh
 from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
 
+from gesture_jax import paths
 from gesture_jax.data.builder import GestureBuilder
 from gesture_jax.data.dataset import Dataset, build_dataset
 from gesture_jax.data.runners import Beam, run_locally
@@ -15,9 +16,9 @@ from gesture_jax.errors import UserError
 from gesture_jax.evaluation.fusers import Member
 from gesture_jax.limits import Count
 from gesture_jax.modalities.catalogue import MODALITIES, Modalities
-from gesture_jax.paths import cache_dir
 from gesture_jax.recipes.recipe import Recipe
 from gesture_jax.recipes.stream import Dtype, StreamName
+from gesture_jax.training.program import Program
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,16 @@ class Data:
         protocols = self.builder_class.PROTOCOLS
         if self.protocol not in protocols:
             raise ValueError(f"there is no protocol {self.protocol!r}; choose from {', '.join(protocols)}")
+
+    def local_source(self) -> str:
+        """A folder in an object store is downloaded first."""
+        twin = paths.local(self.source) if "://" in self.source else None
+        if twin is None or not paths.url(twin):
+            return self.source
+        paths.pull(twin)
+        if not twin.is_dir():
+            raise UserError(f"There is no folder {self.source}. Check --config.data.source.")
+        return str(twin)
 
     @property
     def builder_class(self) -> type[GestureBuilder]:
@@ -62,7 +73,10 @@ class Settings:
     seed: Annotated[int, Interval(ge=0, lt=2**31)] = 0
     dtype: Dtype = "auto"  # bfloat16 on accelerators, float32 on CPUs
     refit: bool = True  # after validation, train each stream again with the validation clips included
+    validation_folds: Count = 1  # 1 holds out one part of the training clips; more hold out each in turn
     fsdp: Count = 1  # how many devices share one copy of the weights
+    batch_scale: Count = 1  # multiplies every stream's batch, and raises its learning rate to match
+    profile: bool = False  # each training run writes a profiler trace of a few steps
 
     @classmethod
     def parse(cls, values: dict[str, Any]) -> "Settings":
@@ -79,12 +93,27 @@ class Settings:
     def members(self) -> tuple[Member, ...]:
         return tuple(recipe.member(name) for name, recipe in self.streams.items())
 
+    def program(self, stream: str, classes: int, mesh: Mesh, clips: int = 1000) -> Program:
+        """A stream's training step, as a run on `clips` clips takes it."""
+        recipe = self.streams[stream]
+        schedule = recipe.train.scaled(self.batch_scale)
+        return Program(
+            model=recipe.trainable(classes, self.dtype),
+            example=recipe.example(self.modalities),
+            schedule=schedule,
+            mesh=mesh,
+            steps=schedule.total_steps(clips),
+            seed=self.seed,
+        )
+
     def build(self) -> Dataset:
         """Builds whichever of the streams' modalities are not built yet."""
         data = self.data
-        folder = Path(data.dir).expanduser().absolute() if data.dir else cache_dir() / "data"
+        folder = paths.local(data.dir).absolute() if data.dir else paths.cache_dir() / "data"
+        if data.beam_runner and paths.url(folder):
+            raise UserError(f"Beam's workers need data.dir on a disk that they share, so mount {data.dir}.")
         runner = Beam(data.beam_runner, data.beam_options) if data.beam_runner else run_locally
         wanted = [recipe.modality for recipe in self.streams.values()]
         return build_dataset(
-            data.builder_class, data.source, folder, self.modalities, wanted, data.mirror, runner
+            data.builder_class, data.local_source(), folder, self.modalities, wanted, data.mirror, runner
         )

@@ -1,6 +1,9 @@
-"""The unit of work: one stream trained on one set of clips. Each of its results is made once and kept."""
+"""The unit of work: one stream trained on one set of clips. Each of its results is made once and kept.
 
-import shutil
+All hosts call a unit's methods together, and get the same results.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,21 +11,21 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import jax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from tqdm import tqdm
+from jax.sharding import Mesh
 
+from gesture_jax import hosts
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.data.loader import scoring_batches, training_batches
 from gesture_jax.errors import UserError
-from gesture_jax.evaluation.scoring import Scores, score_clips
+from gesture_jax.evaluation.scoring import Scores
+from gesture_jax.evaluation.spread_scoring import score_clips
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.warm_start import warm_start
-from gesture_jax.formats.weights import load_tree, save_tree
 from gesture_jax.recipes.recipe import Recipe
-from gesture_jax.training.loop import Training, Variables
-from gesture_jax.training.sharding import batch_sharding
-from gesture_jax.training.step import Classification
+from gesture_jax.training.loop import Training
+from gesture_jax.training.sharding import device_room, local_rows
+from gesture_jax.training.step import Batch, Variables
 from gesture_jax.transforms.sampler import Sampler
 
 
@@ -66,32 +69,27 @@ class Unit:
 
     def variables(self) -> Variables:
         """The trained weights."""
-        path = self.folder / "weights.safetensors"
-        if not path.exists():
-            with self._memory_advice():
-                save_tree(path, self._training().run(self.folder, f"{self.stream}/{self.name}"))
-            shutil.rmtree(self.folder / "checkpoints")
-        return load_tree(path)
+        with self._memory_advice():
+            return self._training.weights(self.folder, f"{self.stream}/{self.name}")
 
     def scores(self, name: str, ids: Sequence[str]) -> Scores:
         """The trained network's scores for the clips `ids`, kept under `name`."""
         path = self.folder / f"{name}_scores.npz"
-        if not path.exists():
-            variables = self.variables()
-            with self._memory_advice():
-                self._score(variables, ids).save(path)
-        return Scores.load(path)
+        if hosts.from_first(path.exists):
+            return Scores(**hosts.from_first(lambda: vars(Scores.load(path))))
+        with self._memory_advice():
+            scores = self._score(self.variables(), ids)
+        if hosts.is_first():
+            scores.save(path)
+        return scores
 
     def _score(self, variables: Variables, ids: Sequence[str]) -> Scores:
-        context, recipe, mesh = self.context, self.recipe, self.context.mesh
-        variables = jax.device_put(variables, NamedSharding(mesh, PartitionSpec()))
-        model = recipe.classifier(len(context.classes), context.settings.dtype)
-        views = recipe.train.batch_size // max(recipe.train.passes, mesh.size)  # as many as training takes
-        batches = scoring_batches(
-            context.dataset.records(recipe.modality), self.sampler, ids, mesh.size, views
-        )
-        with tqdm(desc=f"scoring {self.stream}", total=len(ids), unit="clip", delay=5, mininterval=1) as bar:
-            return score_clips(model, self.sampler, variables, ids, batches, batch_sharding(mesh), bar.update)
+        context, mesh = self.context, self.context.mesh
+        model = self.recipe.classifier(len(context.classes), context.settings.dtype)
+        records, share = context.dataset.records(self.recipe.modality), partial(local_rows, mesh)
+        batches = scoring_batches(records, self.sampler, ids, mesh.size, self._training.device_batch, share)
+        with hosts.progress_bar(desc=f"scoring {self.stream}", total=len(ids), unit="clip", delay=5) as bar:
+            return score_clips(model, self.sampler, variables, ids, batches, mesh, bar.update)
 
     @contextmanager
     def _memory_advice(self) -> Iterator[None]:
@@ -100,23 +98,29 @@ class Unit:
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise
+            mesh, scale = self.context.mesh, self.context.settings.batch_scale
+            passes = math.ceil(2 * self._training.passes * mesh.size * device_room(mesh) / scale)
+            setting = f"passes={passes}" if self._training.device_batch > 1 else "remat=true"
             raise UserError(
                 f"{self.stream} does not fit in the device's memory. Run the same command with "
-                f"--config.streams.{self.stream}.train.passes={2 * self.recipe.train.passes}; it will resume."
+                f"--config.streams.{self.stream}.train.{setting}; it will resume."
             ) from error
 
+    @cached_property
     def _training(self) -> Training:
         context, recipe, settings = self.context, self.recipe, self.context.settings
-        examples = list(zip([clip.id for clip in self.clips], context.labels(self.clips), strict=True))
-        records = context.dataset.records(recipe.modality)
+        program = settings.program(self.stream, len(context.classes), context.mesh, len(self.clips))
         return Training(
-            model=recipe.trainable(len(context.classes), settings.dtype),
-            objective=Classification(recipe.train.label_smoothing),
-            example=recipe.example(settings.modalities),
-            batches=partial(training_batches, records, self.sampler, examples, settings.seed),
-            schedule=recipe.train,
-            steps=recipe.train.total_steps(len(examples)),
-            seed=settings.seed,
-            mesh=context.mesh,
+            **vars(program),
+            batches=self._batches,
             warm_start=partial(warm_start, recipe) if recipe.pretrained else None,
+            profile=settings.profile,
+        )
+
+    def _batches(self, size: int, first_step: int) -> Iterator[Batch]:
+        context = self.context
+        examples = list(zip([clip.id for clip in self.clips], context.labels(self.clips), strict=True))
+        records, rows = context.dataset.records(self.recipe.modality), local_rows(context.mesh, size)
+        return training_batches(
+            records, self.sampler, examples, context.settings.seed, size, first_step, rows
         )

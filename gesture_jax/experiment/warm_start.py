@@ -1,6 +1,5 @@
 """Starts a stream from published weights, or from a stream that this toolkit has trained."""
 
-from functools import partial
 from pathlib import Path
 
 import jax
@@ -11,7 +10,7 @@ from gesture_jax.errors import UserError
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.formats.weights import load_tree
 from gesture_jax.recipes.recipe import Recipe
-from gesture_jax.training.loop import Variables
+from gesture_jax.training.step import Variables
 
 
 def _is_our_stream(path: Path) -> bool:
@@ -49,13 +48,11 @@ def warm_start(recipe: Recipe, variables: Variables) -> Variables:
 def check_networks(settings: Settings) -> None:
     """Tries every stream's input shape and weights, so that a mistake shows before others have trained."""
     for name, recipe in settings.streams.items():
-        example = recipe.example(settings.modalities)
-        init = partial(recipe.classifier(2, settings.dtype).init, train=False)
         try:
-            shapes = jax.eval_shape(init, jax.random.key(0), np.zeros((1, *example.shape), example.dtype))
+            shapes = recipe.variable_shapes(settings.modalities, classes=2)
         except (ArithmeticError, TypeError, ValueError) as error:
             raise UserError(
-                f"{recipe.network} cannot take input of shape {example.shape}. "
+                f"{recipe.network} cannot take input of shape {recipe.example(settings.modalities).shape}. "
                 f"Raise the sizes in config.streams.{name}.sampling."
             ) from error
         if recipe.pretrained:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,18 @@ from typing import Any
 from filelock import FileLock, Timeout
 from flax.traverse_util import flatten_dict
 
+from gesture_jax import hosts, paths
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.data.protocols import Fold
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.settings import Settings
-from gesture_jax.paths import write_text
 
 RECORD = "settings.json"
 OUTPUTS = ("model/model.json", "predictions.csv", "report.html", "results.json")
 FORMAT_VERSION = 1
 
 _DIGEST = "data.digest"
+_ENTRIES = ("streams", "model", *OUTPUTS)
 
 
 def _deciding(settings: Settings) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def _deciding(settings: Settings) -> dict[str, Any]:
         name: p.settings for name, p in vars(settings.modalities).items() if p in producers
     }
     values["data"] = {key: values["data"][key] for key in ("builder", "protocol", "mirror")}
-    del values["fsdp"]
+    del values["fsdp"], values["profile"]
     for stream in values["streams"].values():
         del stream["train"]["passes"]
     values["streams"]["names"] = "+".join(settings.streams)
@@ -50,22 +51,20 @@ def data_digest(dataset: Dataset, folds: Sequence[Fold], classes: Sequence[str])
 
 def check(workdir: Path, settings: Settings, digest: str | None = None) -> None:
     """Refuses a directory that holds other work. The dataset's `digest` is compared once it is known."""
-    record = workdir / RECORD
+    record, name = workdir / RECORD, paths.shown(workdir)
     if workdir.exists() and not workdir.is_dir():
-        raise UserError(f"--workdir {workdir} is a file. Give a folder.")
+        raise UserError(f"--workdir {name} is a file. Give a folder.")
     if not record.exists():
-        if taken := [name for name in ("streams", "model", *OUTPUTS) if (workdir / name).exists()]:
-            raise UserError(
-                f"{workdir} already holds a {taken[0]} that is not ours. Choose another --workdir."
-            )
+        if taken := [entry for entry in _ENTRIES if (workdir / entry).exists()]:
+            raise UserError(f"{name} already holds a {taken[0]} that is not ours. Choose another --workdir.")
         return
     try:
         stored = json.loads(record.read_bytes())
         version, before = stored["format_version"], stored["settings"]
     except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{record} is damaged or not ours. Choose another --workdir.") from error
+        raise UserError(f"{name}/{RECORD} is damaged or not ours. Choose another --workdir.") from error
     if version > FORMAT_VERSION:
-        raise UserError(f"{workdir} was made by a newer gesture_jax. Upgrade, or choose another --workdir.")
+        raise UserError(f"{name} was made by a newer gesture_jax. Upgrade, or choose another --workdir.")
     now = _deciding(settings)
     changes = [
         f"  {key.removesuffix('.names')} was {before[key]!r} and is now {now[key]!r}"
@@ -76,21 +75,38 @@ def check(workdir: Path, settings: Settings, digest: str | None = None) -> None:
         changes.append("  the clips, their splits, their labels or their frames have changed")
     if changes:
         listing = "\n".join(changes[:10])
-        raise UserError(f"{workdir} was made with other settings:\n{listing}\nChoose another --workdir.")
+        raise UserError(f"{name} was made with other settings:\n{listing}\nChoose another --workdir.")
+
+
+def _lock(workdir: Path) -> AbstractContextManager[object]:
+    workdir.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(workdir / ".lock").acquire(timeout=0)
+    except Timeout as error:
+        raise UserError(
+            f"Another run is using {paths.shown(workdir)}. Wait for it, or choose another --workdir."
+        ) from error
+
+
+def locate(location: str | Path) -> Path:
+    """The directory that the user names. For a URL that is its twin, up to date on the first host."""
+    workdir = paths.local(location)
+    if paths.url(workdir) and hosts.is_first():
+        with _lock(workdir):
+            for entry in (RECORD, *_ENTRIES):
+                paths.pull(workdir / entry)
+    return workdir
 
 
 @contextmanager
 def claim(workdir: Path, settings: Settings, digest: str) -> Iterator[None]:
-    """Holds the directory for one run."""
-    workdir.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(workdir / ".lock").acquire(timeout=0)
-    except Timeout as error:
-        raise UserError(
-            f"Another run is using {workdir}. Wait for it, or choose another --workdir."
-        ) from error
-    with lock:
+    """Has the first host hold the directory for one run."""
+    hosts.agree("settings or clips", [digest, _deciding(settings)])
+    if not hosts.is_first():
+        yield
+        return
+    with _lock(workdir):
         check(workdir, settings, digest)
         record = {"format_version": FORMAT_VERSION, _DIGEST: digest, "settings": _deciding(settings)}
-        write_text(workdir / RECORD, json.dumps(record, indent=2))
+        paths.write_text(workdir / RECORD, json.dumps(record, indent=2))
         yield

@@ -1,112 +1,164 @@
 """The training loop of every network. It resumes from whatever checkpoint its folder holds."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import closing
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
+from gesture_jax import hosts, job, paths
 from gesture_jax.errors import UserError
-from gesture_jax.training.checkpoints import Checkpoints
+from gesture_jax.formats.weights import load_tree, save_tree
+from gesture_jax.training.checkpoints import Checkpoints, discard
+from gesture_jax.training.program import Program
 from gesture_jax.training.progress import Progress
-from gesture_jax.training.schedule import Schedule
-from gesture_jax.training.sharding import batch_sharding, state_sharding
-from gesture_jax.training.step import Batch, Metrics, State, Task, make_optimizer
+from gesture_jax.training.sharding import fetch, place, replicated, spread
+from gesture_jax.training.step import Batch, Metrics, State, Variables
 
 log = logging.getLogger(__name__)
 
-Variables = dict[str, Any]
-
+WEIGHTS = "weights.safetensors"
 MAX_LOG_EVERY = 50  # steps; shorter runs are logged a hundred times
 LOGS_PER_CHECKPOINT = 20
+AHEAD = 2  # steps that the host may be ahead of the device: enough to keep it busy, in bounded memory
+PROFILED = 5  # steps, after as many to warm up
 
 
-@lru_cache(maxsize=16)
-def compile_task(task: Task, example: jax.ShapeDtypeStruct, mesh: Mesh) -> tuple[Any, Any, State, State]:
-    """The jitted initialiser and step, and the state's shapes and shardings."""
-
-    def init(seed: int) -> State:
-        return task.init(jax.random.key(seed), jnp.zeros(example.shape, example.dtype))
-
-    shapes = jax.eval_shape(init, 0)
-    shardings = state_sharding(shapes, mesh)
-    update = jax.jit(task.update, out_shardings=(shardings, None), donate_argnums=0)
-    # The initialiser runs once, and optimising it for a CPU takes far longer than that.
-    hasty = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
-    return jax.jit(init, out_shardings=shardings, compiler_options=hasty), update, shapes, shardings
+class _Step(NamedTuple):
+    done: int
+    state: State
+    metrics: Metrics
+    starved: float  # seconds spent waiting for the batch, if the device ran out of work meanwhile
 
 
-def _all_finite(tree: Any) -> bool:
-    return all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(tree)))
+class _Vote:
+    """Tells all hosts at the same step that one of them wants to stop, without making them wait."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self._ballots = [spread(np.full(mesh.size, wish), mesh, mesh.size) for wish in (False, True)]
+        self._any = jax.jit(jnp.any, out_shardings=replicated(mesh))
+        self._counting: deque[jax.Array] = deque()
+
+    def __call__(self, wish: bool) -> bool:
+        self._counting.append(self._any(self._ballots[wish]))
+        return len(self._counting) > AHEAD and bool(self._counting.popleft())
 
 
 @dataclass(frozen=True, kw_only=True)
-class Training:
-    model: Any
-    objective: Callable[[Any, Batch], Metrics]
-    example: jax.ShapeDtypeStruct  # one input, without the batch dimension
-    batches: Callable[[int, int], Iterator[Batch]]  # from the batch size and the first step
-    schedule: Schedule
-    steps: int
-    seed: int
-    mesh: Mesh
+class Training(Program):
+    """All hosts call its methods together, and get the same results. Only the first touches `folder`."""
+
+    # From the batch size and the first step. A host need only give the `local_rows` of each batch.
+    batches: Callable[[int, int], Iterator[Batch]]
     warm_start: Callable[[Variables], Variables] | None = None  # replaces the random initial variables
+    profile: bool = False  # writes a profiler trace of a few steps
 
-    def run(self, folder: Path, title: str) -> Variables:
-        """Trains to the last step and returns the variables."""
-        schedule, steps = self.schedule, self.steps
-        batch_size, passes = schedule.split_batch(self.mesh.size)
-        if batch_size != schedule.batch_size:
-            log.info("Rounding the batch from %d to %d to divide it evenly", schedule.batch_size, batch_size)
-        optimizer = make_optimizer(
-            schedule.optimizer, schedule.weight_decay, schedule.clip_norm, schedule.plateau_window(steps)
-        )
-        task = Task(self.model, self.objective, optimizer, passes)
-        init, update, shapes, shardings = compile_task(task, self.example, self.mesh)
-        log_every = int(np.clip(steps // 100, 1, MAX_LOG_EVERY))
+    def weights(self, folder: Path, title: str) -> Variables:
+        """The trained variables, which are made once and kept in `folder`."""
 
-        with closing(Checkpoints(folder / "checkpoints")) as checkpoints:
+        def keep(variables: Variables) -> None:
+            save_tree(folder / WEIGHTS, variables)
+            discard(folder / "checkpoints")
+
+        if hosts.from_first((folder / WEIGHTS).exists):
+            return hosts.from_first(lambda: load_tree(folder / WEIGHTS))
+        return self.run(folder, title, keep)
+
+    def run(self, folder: Path, title: str, keep: Callable[[Variables], object] = id) -> Variables:
+        """Trains to the last step and returns the variables. No preemption comes before `keep` has them."""
+        if self.batch_size != self.schedule.batch_size:
+            asked = self.schedule.batch_size
+            log.info("Rounding the batch from %d to %d to divide it evenly", asked, self.batch_size)
+        with ExitStack() as stack:
+            checkpoints = stack.enter_context(closing(Checkpoints(folder / "checkpoints")))
             if first := checkpoints.latest_step:
                 log.info("Resuming %s at step %d", title, first)
-                state = checkpoints.restore(shapes, shardings)
-            else:
-                state = self._start(init(self.seed), shardings)
-            with closing(Progress(folder, title, first, steps, batch_size)) as progress:
-                window = []
-                for step, batch in zip(range(first, steps), self.batches(batch_size, first), strict=False):
-                    rate, done = schedule.rate(step, steps), step + 1
-                    batch = jax.device_put(batch, batch_sharding(self.mesh))
-                    state, metrics = update(state, batch, self.seed, step, rate)
-                    window.append(metrics)
-                    # Stay two steps ahead of the device: enough to keep it busy, in bounded memory.
-                    jax.block_until_ready(window[-3:-2])
-                    if done % log_every and done < steps:
-                        continue
-                    means = jax.tree.map(lambda *values: float(np.mean(values)), *jax.device_get(window))
-                    window.clear()
-                    due = done % (log_every * LOGS_PER_CHECKPOINT) == 0 or done == steps
-                    if not np.isfinite(means["loss"]) or (due and not _all_finite(state.variables)):
-                        raise UserError(
-                            f"Training {title} diverged by step {done}: its loss or weights are not finite. "
-                            f"Any checkpoint from before that is kept in {folder / 'checkpoints'}. "
-                            "Try a lower learning rate, in a new work directory."
-                        )
-                    progress.record(done, means | {"learning_rate": rate})
-                    if due:
-                        progress.save()
-                    if due and done < steps:
-                        checkpoints.save(done, state)
-        return jax.device_get(state.variables)
+            state = checkpoints.restore(self.jitted.shapes, self.jitted.shardings) if first else self._start()
+            progress = stack.enter_context(
+                closing(Progress(folder, title, first, self.steps, self.batch_size))
+            )
+            steps = stack.enter_context(closing(self._steps(state, first, folder)))
+            compiled = next(steps)  # this may take minutes, in which there is nothing to save
+            with job.saving_first():
+                state = self._follow(chain([compiled], steps), checkpoints, progress, folder, title)
+                stack.close()
+                if state.step < self.steps:
+                    log.info("Saved %s at step %d", title, state.step)
+                elif hosts.is_first():
+                    keep(state.variables)
+        return state.variables
 
-    def _start(self, state: State, shardings: State) -> State:
-        if self.warm_start is None:
+    def _start(self) -> State:
+        state, warm_start = self.init(), self.warm_start
+        if warm_start is None:
             return state
-        buffers = self.warm_start(jax.device_get(state.variables))
-        return jax.device_put(state._replace(params=buffers.pop("params"), buffers=buffers), shardings)
+        fresh = fetch(state.variables)
+        buffers = hosts.from_first(lambda: jax.tree.map(np.asarray, warm_start(fresh)))
+        params, shardings = buffers.pop("params"), self.jitted.shardings
+        return state._replace(
+            params=place(params, shardings.params), buffers=place(buffers, shardings.buffers)
+        )
+
+    def _steps(self, state: State, first: int, folder: Path) -> Generator[_Step]:
+        """Starts each step, and yields it while it may still be running."""
+        batches, several = iter(self.batches(self.batch_size, first)), hosts.count() > 1
+        profiled = range(first, self.steps)[: 2 * PROFILED][-PROFILED:]
+        losses: deque[Any] = deque(maxlen=AHEAD + 1)
+        with ExitStack() as profiler:
+            for step in range(first, self.steps):
+                if self.profile and step == profiled.start and hosts.is_first():
+                    profiler.callback(paths.push, folder / "profile")
+                    profiler.enter_context(jax.profiler.trace(folder / "profile", create_perfetto_trace=True))
+                asked = time.perf_counter()
+                batch = next(batches)
+                starved = time.perf_counter() - asked if losses and losses[-1].is_ready() else 0.0
+                state, metrics = self(state, spread(batch, self.mesh, self.batch_size) if several else batch)
+                losses.append(metrics["loss"])
+                if len(losses) > AHEAD:
+                    losses[0].block_until_ready()
+                if self.profile and step == profiled[-1]:
+                    jax.block_until_ready(state)
+                    profiler.close()
+                yield _Step(step + 1, state, metrics, starved)
+
+    def _follow(
+        self, steps: Iterator[_Step], checkpoints: Checkpoints, progress: Progress, folder: Path, title: str
+    ) -> State:
+        """Logs and saves until the last step or a preemption, and returns a copy of the state by then."""
+        log_every = int(np.clip(self.steps // 100, 1, MAX_LOG_EVERY))
+        agreed = _Vote(self.mesh) if hosts.count() > 1 else bool
+        window, waited = [], 0.0
+        while True:
+            done, state, metrics, starved = next(steps)
+            window.append(metrics)
+            waited += starved
+            last = agreed(job.preempted()) or done == self.steps
+            if done % log_every and not last:
+                continue
+            means = jax.tree.map(lambda *values: float(np.mean(values)), *jax.device_get(window))
+            due = last or done % (log_every * LOGS_PER_CHECKPOINT) == 0
+            copy = fetch(state) if due else None
+            checked = jax.tree.leaves([means["loss"], copy and copy.variables])
+            if not all(np.isfinite(leaf).all() for leaf in checked):
+                raise UserError(
+                    f"Training {title} diverged by step {done}: its loss or weights are not finite. "
+                    f"Any checkpoint from before that is kept in {paths.shown(folder)}. "
+                    "Try a lower learning rate, in a new work directory."
+                )
+            progress.record(done, means, waited)
+            window, waited = [], 0.0
+            if copy:
+                progress.save()
+                if done < self.steps:
+                    checkpoints.save(done, copy)
+                if last:
+                    return copy

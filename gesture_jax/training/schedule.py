@@ -1,8 +1,11 @@
 """How long, how fast and with which optimiser a network trains."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
+
+import jax
+import jax.numpy as jnp
 
 from gesture_jax.limits import Amount, Count, Positive, Share, Whole
 
@@ -20,7 +23,7 @@ class Schedule:
     epochs: Positive
     min_steps: Whole = 0  # so that a small dataset still gets enough updates
     steps: Whole = 0  # if set, replaces `epochs` and `min_steps`
-    passes: Count = 1  # a single device takes a batch in this many parts, to save memory
+    passes: Count = 1  # a single device of 8 GiB takes a batch in this many parts; more memory needs fewer
     weight_decay: Amount = 0.0
     clip_norm: Amount = 0.0  # 0 leaves gradients as they are
     label_smoothing: Share = 0.0
@@ -28,21 +31,25 @@ class Schedule:
     def total_steps(self, clips: int) -> int:
         return self.steps or max(self.min_steps, math.ceil(self.epochs * clips / self.batch_size))
 
-    def split_batch(self, devices: int) -> tuple[int, int]:
-        """The batch size, rounded up to divide evenly, and the passes that it takes on `devices`."""
-        passes = min(math.ceil(self.passes / devices), self.batch_size)
+    def split_batch(self, devices: int, room: int = 1) -> tuple[int, int]:
+        """The batch size, rounded up to divide evenly, and its passes on `devices` of `room` x 8 GiB."""
+        passes = min(math.ceil(self.passes / (devices * room)), math.ceil(self.batch_size / devices))
         return self.batch_size + -self.batch_size % (passes * devices), passes
 
-    def rate(self, step: int, steps: int) -> float:
-        """The learning rate of step `step`, counted from 0. The optimiser itself lowers it on a plateau."""
-        progress = (step + 0.5) / steps
-        if self.decay == "step":
-            return self.learning_rate * 0.1 ** int(PHASES * progress)
-        if self.decay == "cosine":
-            falling = max(progress - WARMUP, 0) / (1 - WARMUP)
-            return self.learning_rate * min(progress / WARMUP, (1 + math.cos(math.pi * falling)) / 2)
-        return self.learning_rate
+    def scaled(self, factor: int) -> "Schedule":
+        """For a batch `factor` times as large. SGD's rate grows by as much, and Adam's by its square root."""
+        rate = self.learning_rate * (factor if self.optimizer == "sgd" else math.sqrt(factor))
+        return replace(
+            self, learning_rate=rate, batch_size=self.batch_size * factor, passes=self.passes * factor
+        )
 
-    def plateau_window(self, steps: int) -> int:
-        """How many steps' losses are averaged before each check for a plateau; 0 for no checks."""
-        return math.ceil(steps / PLATEAU_CHECKS) if self.decay == "plateau" else 0
+
+def rate_factor(decay: str, step: jax.Array, steps: jax.Array) -> jax.Array:
+    """The share of the learning rate at `step`, counted from 0. On a plateau the optimiser lowers it."""
+    if decay == "step":
+        return 0.1 ** ((PHASES * step + PHASES // 2) // steps)
+    if decay == "cosine":
+        progress = (step + 0.5) / steps
+        falling = jnp.maximum(progress - WARMUP, 0) / (1 - WARMUP)
+        return jnp.minimum(progress / WARMUP, (1 + jnp.cos(jnp.pi * falling)) / 2)
+    return jnp.ones(())

@@ -1,14 +1,18 @@
 """How state and batches lie on the devices."""
 
+from functools import cache
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jax.experimental.multihost_utils import process_allgather
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
+from gesture_jax import hosts
 from gesture_jax.errors import UserError
 
 AXES = ("data", "fsdp")
+_USABLE_BYTES = 7 * 2**30  # of a device of 8 GiB
 _MIN_SHARDED = 2**14  # gathering a smaller array costs more than keeping copies of it
 
 
@@ -20,6 +24,17 @@ def make_mesh(fsdp: int = 1) -> Mesh:
     return jax.make_mesh((devices // fsdp, fsdp), AXES, axis_types=(AxisType.Auto,) * 2)
 
 
+@cache
+def device_room(mesh: Mesh | AbstractMesh) -> int:
+    """How many times each device holds what one of 8 GiB does. A CPU counts as one."""
+    stats = mesh.local_devices[0].memory_stats() if isinstance(mesh, Mesh) else None
+    return min(hosts.gather(max(1, (stats or {}).get("bytes_limit", 0) // _USABLE_BYTES)))
+
+
+def replicated(mesh: Mesh) -> NamedSharding:
+    return NamedSharding(mesh, PartitionSpec())
+
+
 def batch_sharding(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(AXES))
 
@@ -27,10 +42,43 @@ def batch_sharding(mesh: Mesh) -> NamedSharding:
 def state_sharding(state: Any, mesh: Mesh) -> Any:
     """Splits each large array over the `fsdp` axis, along its longest dimension that divides."""
 
-    def place(array: jax.ShapeDtypeStruct) -> NamedSharding:
+    def split(array: jax.ShapeDtypeStruct) -> NamedSharding:
         fitting = [axis for axis, size in enumerate(array.shape) if size % mesh.shape["fsdp"] == 0]
         if mesh.shape["fsdp"] == 1 or not fitting or np.prod(array.shape) < _MIN_SHARDED:
-            return NamedSharding(mesh, PartitionSpec())
+            return replicated(mesh)
         return NamedSharding(mesh, PartitionSpec(*[None] * max(fitting, key=array.shape.__getitem__), "fsdp"))
 
-    return jax.tree.map(place, state)
+    return jax.tree.map(split, state)
+
+
+def local_rows(mesh: Mesh, batch_size: int) -> list[int]:
+    """The rows of a batch that this host's devices take."""
+    parts = batch_sharding(mesh).addressable_devices_indices_map((batch_size,)).values()
+    return sorted(row for part in parts for row in range(batch_size)[part[0]])  # type: ignore[index]
+
+
+def spread(batch: Any, mesh: Mesh, batch_size: int) -> Any:
+    """Puts a batch on the devices. A host may give all of its rows, or only its `local_rows`."""
+    sharding = batch_sharding(mesh)
+    return jax.tree.map(
+        lambda x: jax.make_array_from_process_local_data(sharding, x, (batch_size, *x.shape[1:])), batch
+    )
+
+
+def place(tree: Any, shardings: Any) -> Any:
+    """Puts arrays that every host has on the devices. `device_put` would compare the hosts' copies first."""
+
+    def put(array: np.ndarray, sharding: NamedSharding) -> jax.Array:
+        return jax.make_array_from_callback(array.shape, sharding, np.asarray(array).__getitem__)
+
+    return jax.tree.map(put, tree, jax.tree.broadcast(shardings, tree))
+
+
+def fetch(tree: Any) -> Any:
+    """A copy of whole arrays in this host's memory. All hosts must call it together."""
+
+    def get(array: jax.Array) -> np.ndarray:
+        whole = array.is_fully_addressable or array.is_fully_replicated
+        return np.array(array if whole else process_allgather(array, tiled=True))
+
+    return jax.tree.map(get, tree)

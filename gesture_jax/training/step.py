@@ -1,8 +1,8 @@
-"""One jitted update of any network under any loss."""
+"""One update of any network under any loss."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -11,20 +11,38 @@ import jax.numpy as jnp
 import optax
 from einops import rearrange
 
+from gesture_jax.training.schedule import PLATEAU_CHECKS, rate_factor
+
 Batch = Mapping[str, Any]
 Metrics = dict[str, jax.Array]
+Objective = Callable[[Any, Batch], Metrics]  # from outputs to batch means; "loss" is minimised
+Variables = dict[str, Any]
 
 
 class State(NamedTuple):
     params: Any
     buffers: dict[str, Any]  # the other collections, such as BatchNorm's statistics
     optimizer: optax.OptState
+    step: Any  # how many updates were made
 
     @property
-    def variables(self) -> dict[str, Any]:
+    def variables(self) -> Variables:
         return {"params": self.params, **self.buffers}
 
 
+class Dials(NamedTuple):
+    """What a step gets as arrays, so that runs which differ only in these share its compiled program."""
+
+    objective: Objective  # a pytree
+    seed: Any = 0
+    steps: Any = 1
+    learning_rate: Any = 0.0
+    weight_decay: Any = 0.0
+    clip_norm: Any = 0.0
+    dropout: Any = 0.0
+
+
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Classification:
     label_smoothing: float = 0.0
@@ -38,17 +56,26 @@ class Classification:
         }
 
 
-@cache
-def make_optimizer(
-    name: str, weight_decay: float = 0.0, clip_norm: float = 0.0, plateau_window: int = 0
-) -> optax.GradientTransformationExtraArgs:
-    """The direction of descent. The step scales it by the learning rate, which is thus not compiled in."""
+def dropout_rate(model: nn.Module) -> float:
+    """The `dropout` field of a model, or of the `network` that it wraps."""
+    return dropout_rate(model.network) if hasattr(model, "network") else getattr(model, "dropout", 0.0)
+
+
+def with_dropout(model: nn.Module, rate: Any) -> nn.Module:
+    if hasattr(model, "network"):
+        return model.clone(network=with_dropout(model.network, rate))
+    return model.clone(dropout=rate) if hasattr(model, "dropout") else model
+
+
+def make_optimizer(name: str, decay: str, dials: Dials) -> optax.GradientTransformationExtraArgs:
+    """The direction of descent, which the step scales by the learning rate."""
+    window = -(-dials.steps // PLATEAU_CHECKS)  # how many steps' losses each check for a plateau averages
     return optax.chain(
-        optax.clip_by_global_norm(clip_norm) if clip_norm else optax.identity(),
+        optax.clip_by_global_norm(jnp.where(dials.clip_norm > 0, dials.clip_norm, jnp.inf)),
         optax.trace(decay=0.9) if name == "sgd" else optax.scale_by_adam(),
-        optax.add_decayed_weights(weight_decay, mask=lambda tree: jax.tree.map_with_path(_is_kernel, tree)),
-        optax.contrib.reduce_on_plateau(0.3, patience=2, accumulation_size=plateau_window, min_scale=1e-3)
-        if plateau_window
+        optax.add_decayed_weights(dials.weight_decay, mask=partial(jax.tree.map_with_path, _is_kernel)),
+        optax.contrib.reduce_on_plateau(0.3, patience=2, accumulation_size=window, min_scale=1e-3)
+        if decay == "plateau"
         else optax.identity(),
     )
 
@@ -59,34 +86,39 @@ def _is_kernel(path: tuple[Any, ...], _: jax.Array) -> bool:
 
 @dataclass(frozen=True)
 class Task:
-    """What to train. Equal tasks share their compiled programs."""
+    """What is compiled into a step. Equal tasks share their programs."""
 
     model: nn.Module
-    objective: Callable[[Any, Batch], Metrics]  # from outputs to batch means; "loss" is minimised
-    optimizer: optax.GradientTransformationExtraArgs
+    optimizer: str
+    decay: str
     passes: int = 1
 
     def init(self, key: jax.Array, example: jax.Array) -> State:
         buffers = dict(self.model.init(key, example[None], train=False))
         params = buffers.pop("params")
-        return State(params, buffers, self.optimizer.init(params))
+        optimizer = make_optimizer(self.optimizer, self.decay, Dials(Classification()))
+        return State(params, buffers, optimizer.init(params), jnp.zeros((), jnp.int32))
 
-    def _gradients(self, state: State, batch: Batch, key: jax.Array) -> tuple[Any, dict[str, Any], Metrics]:
+    def _gradients(
+        self, dials: Dials, state: State, batch: Batch, key: jax.Array
+    ) -> tuple[Any, Any, Metrics]:
+        model = with_dropout(self.model, dials.dropout)
+
         def loss(params: Any) -> tuple[jax.Array, Any]:
             variables = {"params": params, **state.buffers}
-            outputs, updated = self.model.apply(
+            outputs, updated = model.apply(
                 variables, batch["input"], train=True, rngs={"dropout": key}, mutable=["batch_stats"]
             )
-            metrics = self.objective(outputs, batch)
+            metrics = dials.objective(outputs, batch)
             return metrics["loss"], ({**state.buffers, **updated}, metrics)
 
         gradients, (buffers, metrics) = jax.grad(loss, has_aux=True)(state.params)
         return gradients, buffers, metrics
 
-    def _accumulated(self, state: State, batch: Batch, key: jax.Array) -> tuple[Any, dict[str, Any], Metrics]:
+    def _in_parts(self, dials: Dials, state: State, batch: Batch, key: jax.Array) -> tuple[Any, Any, Metrics]:
         def add(carry: Any, part: tuple[Batch, jax.Array]) -> tuple[Any, Metrics]:
             total, buffers = carry
-            gradients, buffers, metrics = self._gradients(state._replace(buffers=buffers), *part)
+            gradients, buffers, metrics = self._gradients(dials, state._replace(buffers=buffers), *part)
             return (optax.tree.add_scale(total, 1 / self.passes, gradients), buffers), metrics
 
         # Interleaved, so that every part stays spread over all devices.
@@ -95,12 +127,13 @@ class Task:
         (gradients, buffers), metrics = jax.lax.scan(add, start, (parts, jax.random.split(key, self.passes)))
         return gradients, buffers, jax.tree.map(jnp.mean, metrics)
 
-    def update(self, state: State, batch: Batch, seed: int, step: int, rate: float) -> tuple[State, Metrics]:
-        key = jax.random.fold_in(jax.random.key(seed), step)
-        gradients, buffers, metrics = (self._accumulated if self.passes > 1 else self._gradients)(
-            state, batch, key
-        )
-        direction, optimizer = self.optimizer.update(
+    def update(self, state: State, batch: Batch, dials: Dials) -> tuple[State, Metrics]:
+        key = jax.random.fold_in(jax.random.key(dials.seed), state.step)
+        differentiate = self._in_parts if self.passes > 1 else self._gradients
+        gradients, buffers, metrics = differentiate(dials, state, batch, key)
+        direction, optimizer = make_optimizer(self.optimizer, self.decay, dials).update(
             gradients, state.optimizer, state.params, value=metrics["loss"]
         )
-        return State(optax.tree.add_scale(state.params, -rate, direction), buffers, optimizer), metrics
+        rate = dials.learning_rate * rate_factor(self.decay, state.step, dials.steps)
+        params = optax.tree.add_scale(state.params, -rate, direction)
+        return State(params, buffers, optimizer, state.step + 1), metrics | {"learning_rate": rate}

@@ -1,0 +1,144 @@
+"""The jitted training step with its arguments. It needs no dataset, and only JAX, Flax, Optax and einops.
+
+program = Program(model=model, example=example, schedule=schedule, mesh=make_mesh())
+state, batch = program.init(), program.random_batch(classes)
+state, metrics = program(state, batch)
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+
+from gesture_jax.training.schedule import Schedule
+from gesture_jax.training.sharding import (
+    batch_sharding,
+    device_room,
+    place,
+    replicated,
+    spread,
+    state_sharding,
+)
+from gesture_jax.training.step import (
+    Batch,
+    Classification,
+    Dials,
+    Metrics,
+    Objective,
+    State,
+    Task,
+    dropout_rate,
+    with_dropout,
+)
+
+
+class Jitted(NamedTuple):
+    init: Any
+    update: Any
+    shapes: State
+    shardings: State
+
+
+@lru_cache(maxsize=16)
+def _jit(task: Task, example: jax.ShapeDtypeStruct, mesh: Mesh) -> Jitted:
+    def init(seed: int) -> State:
+        return task.init(jax.random.key(seed), jnp.zeros(example.shape, example.dtype))
+
+    shapes = jax.eval_shape(init, 0)
+    shardings = state_sharding(shapes, mesh)
+    update = jax.jit(
+        task.update,
+        in_shardings=(shardings, batch_sharding(mesh), replicated(mesh)),
+        out_shardings=(shardings, replicated(mesh)),
+        donate_argnums=0,
+    )
+    # The initialiser runs once, and optimising it for a CPU takes far longer than that.
+    hasty = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
+    return Jitted(jax.jit(init, out_shardings=shardings, compiler_options=hasty), update, shapes, shardings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Program:
+    """A `dropout` field of the model is traced, as are the fields of an objective that is a pytree."""
+
+    model: nn.Module
+    example: jax.ShapeDtypeStruct  # one input, without the batch dimension
+    schedule: Schedule
+    mesh: Mesh
+    objective: Objective | None = None  # by default, cross-entropy with the schedule's label smoothing
+    steps: int = 1000
+    seed: int = 0
+
+    @cached_property
+    def batch_size(self) -> int:
+        """The schedule's, rounded up to divide over the devices."""
+        return self.schedule.split_batch(self.mesh.size, device_room(self.mesh))[0]
+
+    @property
+    def passes(self) -> int:
+        return self.schedule.split_batch(self.mesh.size, device_room(self.mesh))[1]
+
+    @property
+    def device_batch(self) -> int:
+        """How many examples a device takes at a time."""
+        return self.batch_size // (self.passes * self.mesh.size)
+
+    @cached_property
+    def jitted(self) -> Jitted:
+        schedule = self.schedule
+        task = Task(with_dropout(self.model, 0.0), schedule.optimizer, schedule.decay, self.passes)
+        return _jit(task, self.example, self.mesh)
+
+    @property
+    def dials(self) -> Dials:
+        schedule = self.schedule
+        objective = self.objective or Classification(schedule.label_smoothing)
+        if jax.tree_util.all_leaves([objective]):
+            objective = jax.tree_util.Partial(objective)
+        numbers = Dials(
+            objective,
+            learning_rate=schedule.learning_rate,
+            weight_decay=schedule.weight_decay,
+            clip_norm=schedule.clip_norm,
+            dropout=dropout_rate(self.model),
+        )
+        return jax.tree.map(np.float32, numbers)._replace(
+            seed=np.int32(self.seed), steps=np.int32(self.steps)
+        )
+
+    @cached_property
+    def _placed_dials(self) -> Dials:
+        """They stay on the devices, as the step count does, so a step transfers nothing but its batch."""
+        return place(self.dials, replicated(self.mesh))
+
+    def init(self) -> State:
+        return self.jitted.init(self.seed)
+
+    def __call__(self, state: State, batch: Batch) -> tuple[State, Metrics]:
+        """One step. It consumes `state`."""
+        return self.jitted.update(state, batch, self._placed_dials)
+
+    @property
+    def batch_shapes(self) -> Batch:
+        """Of a classifier's batch."""
+        inputs = jax.ShapeDtypeStruct((self.batch_size, *self.example.shape), self.example.dtype)
+        return {"input": inputs, "label": jax.ShapeDtypeStruct((self.batch_size,), np.int32)}
+
+    def random_batch(self, classes: int) -> Batch:
+        """A classifier's batch of noise, on the devices."""
+        rng, inputs = np.random.default_rng(self.seed), self.batch_shapes["input"]
+        noise = rng.integers(256, size=inputs.shape, dtype=np.uint8)
+        batch = {
+            "input": noise if inputs.dtype == np.uint8 else (noise / 128 - 1).astype(inputs.dtype),
+            "label": rng.integers(classes, size=self.batch_size, dtype=np.int32),
+        }
+        return spread(batch, self.mesh, self.batch_size)
+
+    def trace(self, batch: Batch | None = None) -> jax.stages.Traced:
+        """The step, ready to `lower`. It takes no device memory, and the mesh may be an `AbstractMesh`."""
+        return self.jitted.update.trace(self.jitted.shapes, batch or self.batch_shapes, self.dials)
