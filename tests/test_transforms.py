@@ -107,3 +107,10 @@ def test_a_class_is_mirrored_only_into_a_class_that_is_there():
     assert outcomes(0) == {(0, False), (1, True)}
     assert outcomes(3) == {(3, False)}
     assert len(sampler.views(ramp)) == 1
+
+
+def test_every_depth_gets_the_level_that_whole_numbers_give():
+    depth = np.full((1, 60, 60), 2500, np.uint16)
+    depth[0, :, :20] = np.arange(1900, 3100).reshape(60, 20)
+    expected = np.clip(128 + (2500 - depth.astype(int)) * 127 // DEPTH_REACH_MM, 1, 255)
+    assert (PIXELS["depth"].present(depth)[..., 0] == expected).all()

@@ -1,9 +1,10 @@
 """Random access to one built modality."""
 
-from tensorflow_datasets.core.decode import DeserializeMethod
+from functools import cache
 
 from gesture_jax.data.builder import GestureBuilder
-from gesture_jax.data.shards import damaged, frames_of
+from gesture_jax.data.record_file import RecordFile
+from gesture_jax.data.shards import damaged
 from gesture_jax.formats.encoding import EncodedFrames
 
 
@@ -13,12 +14,14 @@ class Records:
     def __init__(self, builder: GestureBuilder, modality: str) -> None:
         self._folder = builder.data_dir
         self._codec = builder.producer.codecs[modality]
-        self._rows = {clip_id: row for row, clip_id in enumerate(builder.ids)}
-        self._source = builder.as_data_source(modality, deserialize_method=DeserializeMethod.RAW_BYTES)
+        shards = builder.info.splits[modality].file_instructions
+        rows = [(shard.filename, row) for shard in shards for row in range(shard.examples_in_shard)]
+        self._rows = dict(zip(builder.ids, rows, strict=True))
+        self._open = cache(RecordFile)
 
     def __getitem__(self, clip_id: str) -> EncodedFrames:
+        path, row = self._rows[clip_id]
         try:
-            record = self._source[self._rows[clip_id]]
-        except RuntimeError as error:
+            return EncodedFrames(self._open(path).frames(row, partly=not self._codec.raw), self._codec)
+        except (RuntimeError, OSError) as error:
             raise damaged(self._folder, error) from error
-        return EncodedFrames(frames_of(record), self._codec)

@@ -1,17 +1,27 @@
 """How frames are stored: each as its own bytes, so that a reader decodes only those that it samples."""
 
+import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
+import lz4.block
 import numpy as np
 from einops import rearrange
+
+SHORTCUT_BYTES = 48 * 1024  # the most that a frame may grow by in order to decode faster
+
+# The shortcut's length; the height, width, channels (0: no such axis) and bytes of its values; the mark.
+_FOOTER = struct.Struct("<IHHBB4s")
+_MARK = b"LZ4p"  # neither a JPEG nor a PNG ends like this
+_DTYPES: dict[int, np.dtype] = {1: np.dtype("u1"), 2: np.dtype("<u2")}
 
 
 @dataclass(frozen=True)
 class Codec:
     encode: Callable[[np.ndarray], bytes]
     decode: Callable[[bytes], np.ndarray]
+    raw: bool = False  # the bytes are the values, so that frames can be joined and decoded as one
 
 
 def _to_jpeg(image: np.ndarray) -> bytes:
@@ -27,15 +37,53 @@ def _from_image(data: bytes, mode: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
     return image
 
 
-COLOUR = Codec(_to_jpeg, lambda data: _from_image(data, cv2.IMREAD_COLOR_RGB))
-GREY = Codec(_to_jpeg, _from_image)
-PLANES = Codec(  # two channels, one above the other in a grey JPEG
-    lambda frame: _to_jpeg(rearrange(frame, "h w c -> (c h) w")),
-    lambda data: cv2.merge(np.split(_from_image(data), 2)),
+def _pack(values: bytes) -> bytes:
+    """Packing harder takes ten times as long. On flow it halves the size, and the time to unpack."""
+    packed = lz4.block.compress(values)
+    if SHORTCUT_BYTES / 3 < len(packed) < 2 * SHORTCUT_BYTES:
+        return lz4.block.compress(values, "high_compression", compression=4)
+    return packed
+
+
+def _with_shortcut(image: Codec) -> Codec:
+    """Follows an image with its own decoded values under LZ4, where those are small enough.
+
+    They unpack several times as fast. Image decoders stop before them, and get the same values.
+    """
+
+    def encode(frame: np.ndarray) -> bytes:
+        data = image.encode(frame)
+        values = image.decode(data)
+        packed = _pack(values.astype(_DTYPES[values.itemsize]).tobytes())
+        if len(packed) > SHORTCUT_BYTES:
+            return data
+        return data + packed + _FOOTER.pack(len(packed), *(*values.shape, 0)[:3], values.itemsize, _MARK)
+
+    def decode(data: bytes) -> np.ndarray:
+        if not data.endswith(_MARK):
+            return image.decode(data)
+        end = len(data) - _FOOTER.size
+        length, height, width, channels, itemsize, _ = _FOOTER.unpack_from(data, end)
+        shape = (height, width, channels) if channels else (height, width)
+        return np.ndarray(shape, _DTYPES[itemsize], lz4.block.decompress(data[end - length : end]))
+
+    return Codec(encode, decode)
+
+
+JPEG = Codec(_to_jpeg, lambda data: _from_image(data, cv2.IMREAD_COLOR_RGB))
+COLOUR = _with_shortcut(JPEG)
+GREY = _with_shortcut(Codec(_to_jpeg, _from_image))
+PLANES = _with_shortcut(
+    Codec(  # two channels, one above the other in a grey JPEG
+        lambda frame: _to_jpeg(rearrange(frame, "h w c -> (c h) w")),
+        lambda data: cv2.merge(list(rearrange(_from_image(data), "(c h) w -> c h w", c=2))),
+    )
 )
-LOSSLESS = Codec(lambda frame: cv2.imencode(".png", frame)[1].tobytes(), _from_image)
+LOSSLESS = _with_shortcut(Codec(lambda frame: cv2.imencode(".png", frame)[1].tobytes(), _from_image))
 POINTS = Codec(
-    lambda points: points.astype("<f4").tobytes(), lambda data: np.frombuffer(data, "<f4").reshape(-1, 3)
+    lambda points: points.astype("<f4").tobytes(),
+    lambda data: np.frombuffer(data, "<f4").reshape(-1, 3),
+    raw=True,
 )
 
 
@@ -49,6 +97,12 @@ class EncodedFrames:
     def __len__(self) -> int:
         return len(self.data)
 
-    def __getitem__(self, indices: np.ndarray) -> np.ndarray:
-        decoded = {index: self.codec.decode(self.data[index]) for index in set(indices.tolist())}
-        return np.array([decoded[index] for index in indices.tolist()])
+    def __getitem__(self, indices: int | slice | np.ndarray) -> np.ndarray:
+        if isinstance(indices, int):
+            return self.codec.decode(self.data[indices])
+        if self.codec.raw:
+            values = self.codec.decode(b"".join(self.data))
+            return values.reshape(len(self), -1, values.shape[-1])[indices]
+        wanted = np.arange(len(self))[indices].tolist()
+        decoded = {index: self[index] for index in set(wanted)}
+        return np.array([decoded[index] for index in wanted])

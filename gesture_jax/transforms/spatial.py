@@ -1,6 +1,7 @@
 """Which part of the picture a network sees."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -17,10 +18,15 @@ class Box(NamedTuple):
     width: int
 
 
+@lru_cache
+def _shapes(short_side: int, scales: tuple[float, ...]) -> list[tuple[int, int]]:
+    sides = [max(1, round(scale * short_side)) for scale in scales]
+    return [(h, w) for i, h in enumerate(sides) for j, w in enumerate(sides) if abs(i - j) <= 1]
+
+
 def random_box(height: int, width: int, scales: Sequence[float], rng: np.random.Generator) -> Box:
     """A box anywhere in the frame, whose sides are equal or neighbouring `scales` of the short side."""
-    sides = [max(1, round(scale * min(height, width))) for scale in scales]
-    shapes = [(h, w) for i, h in enumerate(sides) for j, w in enumerate(sides) if abs(i - j) <= 1]
+    shapes = _shapes(min(height, width), tuple(scales))
     h, w = shapes[rng.integers(len(shapes))]
     return Box(int(rng.integers(height - h + 1)), int(rng.integers(width - w + 1)), h, w)
 
@@ -47,18 +53,23 @@ def box_around(mask: Bool[np.ndarray, "height width"], margin: float, aspect: fl
 
 
 def crop(
-    frames: Shaped[np.ndarray, "time height width *channels"],
+    frames: Shaped[np.ndarray, "time height width *channels"] | Sequence[np.ndarray],
     box: Box,
     size: tuple[int, int],
     interpolation: int = cv2.INTER_LINEAR,
 ) -> Shaped[np.ndarray, "time new_height new_width *channels"]:
     """`box` of each frame, resized to `size` (height, width). What lies beyond the frame is zero."""
+    height, width, *channels = frames[0].shape
     bottom, right = box.top + box.height, box.left + box.width
-    inside = frames[:, max(box.top, 0) : bottom, max(box.left, 0) : right]
-    beyond = np.maximum([-box.top, bottom - frames.shape[1], -box.left, right - frames.shape[2]], 0).tolist()
-    padded = (np.asarray(cv2.copyMakeBorder(frame, *beyond, cv2.BORDER_CONSTANT)) for frame in inside)  # type: ignore[call-overload]
-    source = padded if any(beyond) else inside
-    return np.array([cv2.resize(frame, size[::-1], interpolation=interpolation) for frame in source])
+    inside = slice(max(box.top, 0), bottom), slice(max(box.left, 0), right)
+    beyond = [max(excess, 0) for excess in (-box.top, bottom - height, -box.left, right - width)]
+    crops = np.empty((len(frames), *size, *channels), frames[0].dtype)
+    for frame, out in zip(frames, crops, strict=True):
+        part = frame[inside]
+        if any(beyond):
+            part = cv2.copyMakeBorder(part, *beyond, cv2.BORDER_CONSTANT)  # type: ignore[call-overload]
+        cv2.resize(part, size[::-1], out, 0, 0, interpolation)
+    return crops
 
 
 def zoom(frames: np.ndarray, box: Box | None, size: int, interpolation: int) -> np.ndarray:

@@ -4,18 +4,32 @@ import numpy as np
 from jaxtyping import Float, Int
 
 
+def positions(
+    length: int | Int[np.ndarray, "*clips 1"], count: int, warp: Float[np.ndarray, "*clips 3"] | None = None
+) -> Float[np.ndarray, "*clips count"]:
+    """`count` evenly spaced positions in a clip of `length` frames.
+
+    `warp` holds, as shares of the clip, how far its start and its end move, and how much time bends between.
+    """
+    progress = (np.arange(count) + 0.5) / count
+    if warp is not None:
+        start, end, bend = warp[..., :1], warp[..., 1:2], warp[..., 2:]
+        progress = start + (1 + end - start) * (progress + bend * np.sin(np.pi * progress))
+    return np.minimum(np.maximum(progress * length - 0.5, 0), length - 1)
+
+
 def resample(
     length: int, count: int, jitter: float = 0.0, rng: np.random.Generator | None = None
 ) -> Float[np.ndarray, " count"]:
-    """`count` evenly spaced positions in a clip of `length` frames.
+    """As `positions`. With `rng`, time is warped by up to `jitter` of the clip."""
+    return positions(length, count, None if rng is None else rng.uniform(-jitter, jitter, 3))
 
-    With `rng`, each end moves by up to `jitter` of the clip, and the speed varies smoothly in between.
-    """
-    progress = (np.arange(count) + 0.5) / count
-    if rng is not None:
-        start, end, bend = rng.uniform(-jitter, jitter, 3)
-        progress = start + (1 + end - start) * (progress + bend * np.sin(np.pi * progress))
-    return np.clip(progress * length - 0.5, 0, length - 1)
+
+def nearest(
+    length: int, count: int, jitter: float = 0.0, rng: np.random.Generator | None = None
+) -> Int[np.ndarray, " count"]:
+    """The frames nearest to the positions of `resample`."""
+    return np.rint(resample(length, count, jitter, rng)).astype(int)
 
 
 def snippets(

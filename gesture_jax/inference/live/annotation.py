@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from gesture_jax.errors import UserError
-from gesture_jax.formats.encoding import COLOUR
+from gesture_jax.formats.encoding import JPEG
 from gesture_jax.inference.live.footage import Timed
 from gesture_jax.inference.live.spotting import Event
 from gesture_jax.modalities.person.sighting import Frame
@@ -46,7 +46,7 @@ class Annotator:
         for time, frame in frames:
             if not self._container.streams:
                 self._start(time, frame)
-            self._waiting.append((time, COLOUR.encode(frame)))
+            self._waiting.append((time, JPEG.encode(frame)))
             while self._waiting[0][0] < time - self._delay:
                 self._write(*self._waiting.popleft())
             yield time, frame
@@ -69,7 +69,7 @@ class Annotator:
     def _write(self, time: float, encoded: bytes) -> None:
         while self._events and self._events[0].end < time:
             self._events.popleft()
-        picture = COLOUR.decode(encoded)
+        picture = JPEG.decode(encoded)
         if self._events and (event := self._events[0]).start <= time:
             picture = captioned(picture, f"{event.label} {event.confidence:.0%}")
         frame = av.VideoFrame.from_ndarray(picture, "rgb24")

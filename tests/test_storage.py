@@ -1,0 +1,46 @@
+"""Frames and records come back as they went in, by the fast ways and by the plain ones."""
+
+import cv2
+import numpy as np
+import pytest
+from array_record.python.array_record_module import ArrayRecordWriter
+
+from gesture_jax.data.record_file import RecordFile
+from gesture_jax.data.shards import FEATURES
+from gesture_jax.formats.encoding import COLOUR, GREY, LOSSLESS, PLANES, SHORTCUT_BYTES
+
+rng = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    ("codec", "channels", "dtype", "plain"),
+    [
+        (COLOUR, (3,), np.uint8, lambda image: image[..., ::-1]),
+        (GREY, (), np.uint8, np.asarray),
+        (PLANES, (2,), np.uint8, lambda image: np.dstack(np.split(image, 2))),
+        (LOSSLESS, (), np.uint16, np.asarray),
+    ],
+)
+@pytest.mark.parametrize("height", [20, 400])
+def test_an_image_decoder_reads_a_stored_frame_as_we_do(codec, channels, dtype, plain, height):
+    frame = rng.integers(np.iinfo(dtype).max, size=(height, 150, *channels), dtype=dtype)
+    data = codec.encode(frame)
+    expected = plain(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED))
+    np.testing.assert_array_equal(codec.decode(data), expected, strict=True)
+    assert data.endswith(b"LZ4p") == (frame.nbytes < SHORTCUT_BYTES)  # noise does not pack
+
+
+@pytest.mark.parametrize(
+    ("options", "in_parts"), [("group_size:1,uncompressed", True), ("group_size:2", False)]
+)
+def test_single_frames_are_read_from_anywhere_in_a_file(tmp_path, options, in_parts):
+    clips = [[rng.bytes(size) for size in rng.integers(1, most, 30)] for most in (20_000, 50, 200_000, 9000)]
+    writer = ArrayRecordWriter(path := str(tmp_path / "clips"), options)
+    for frames in clips:
+        writer.write(FEATURES.serialize_example({"id": "clip", "frames": frames}))
+    writer.close()
+    file = RecordFile(path)
+    for row, frames in [*enumerate(clips)] * 2:
+        found = file.frames(row, partly=True)
+        assert [found[index] for index in range(len(found))] == frames
+    assert [not isinstance(file.frames(row, partly=True), list) for row in (0, 2, 3)] == [in_parts] * 3
