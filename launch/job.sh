@@ -1,5 +1,18 @@
 #!/usr/bin/env bash
-# Runs one experiment with the checkout's environment, from any folder: launch/job.sh --config C --workdir W
-# A scheduler may start it again with the same arguments, and it resumes. PYTHON names another interpreter.
+# Runs one process of an experiment with the checkout's environment, from any folder. Every wrapper ends here.
+#
+#   launch/job.sh [COMMAND] ARGS...
+#
+# COMMAND is main by default. Started again with the same arguments, it resumes.
+# PYTHON names another interpreter.
 set -euo pipefail
-exec "${PYTHON:-$(dirname "$0")/../.venv/bin/python}" -m gesture_jax.main "$@"
+# shellcheck source=common.sh
+source "$(dirname "$0")/common.sh"
+
+command=main
+if [[ ${1:--} != -* ]]; then
+  command=$1
+  shift
+fi
+export PYTHONPATH=$ROOT${PYTHONPATH:+:$PYTHONPATH}
+exec "$PYTHON" -m "gesture_jax.$command" "$@"

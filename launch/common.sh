@@ -1,0 +1,57 @@
+# What the launch scripts share. They need bash 4.4 or newer.
+# shellcheck shell=bash disable=SC2034  # the variables are for those scripts
+
+ROOT=$(CDPATH='' cd -- "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+PREEMPTED=75 # the exit code of a run that has saved and can resume
+dry_run=
+if [[ -z ${PYTHON:-} ]]; then
+  PYTHON=$ROOT/.venv/bin/python
+  [[ -x $PYTHON ]] || PYTHON=python3
+fi
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+  say "error: $*"
+  exit 2
+}
+
+# Prints the comment at the top of the script.
+usage() { sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"; }
+
+# Prints its arguments so that any POSIX shell reads them back unchanged.
+quote() {
+  local word words=() apostrophe="'\\''" LC_ALL=C
+  for word; do
+    [[ $word =~ ^[A-Za-z0-9_@%+=:,./-]+$ ]] || word="'${word//\'/"$apostrophe"}'"
+    words+=("$word")
+  done
+  printf '%s\n' "${words[*]}"
+}
+
+# Runs a command; in a dry run, prints it.
+run() {
+  if [[ $dry_run ]]; then quote "$@"; else "$@"; fi
+}
+
+# Like `wait PID`, which a trapped signal would cut short.
+await() {
+  while kill -0 "$1" 2>/dev/null; do wait "$1" || true; done
+  wait "$1"
+}
+
+# Prints which GPUs, counted among the visible ones, go to process $1 of the $2 on this machine.
+gpu_share() {
+  local rank=$1 count=$2 gpus=0 visible
+  if ((count == 1)) || [[ ${JAX_PLATFORMS:-} == cpu || ${CUDA_VISIBLE_DEVICES:-} == -1 ]]; then
+    return
+  elif [[ -v CUDA_VISIBLE_DEVICES ]]; then
+    IFS=, read -ra visible <<<"$CUDA_VISIBLE_DEVICES"
+    gpus=${#visible[@]}
+  elif command -v nvidia-smi >/dev/null; then
+    gpus=$(nvidia-smi -L | grep -c '^GPU' || true)
+  fi
+  ((gpus % count == 0)) ||
+    die "$count processes cannot share $gpus GPU(s) evenly. Set CUDA_VISIBLE_DEVICES, or JAX_PLATFORMS=cpu."
+  seq -s, $((rank * gpus / count)) $(((rank + 1) * gpus / count - 1))
+}
