@@ -19,6 +19,7 @@ _PREFIX = "GESTURE_JAX_"
 _VERDICT = "gesture_jax/verdict"
 _HEARTBEAT_TIMEOUT = 30  # seconds of silence after which a host counts as dead
 _PATIENCE = 10  # seconds that a stopping process waits for the others
+_FAREWELL_MS = 3000  # for the others to learn the verdict
 
 _notice = threading.Event()  # this process has had SIGTERM
 _joined = threading.Event()
@@ -58,7 +59,7 @@ def join_options(environment: Mapping[str, str]) -> dict[str, Any] | None:
         )
     return {
         "coordinator_address": address,
-        "coordinator_bind_address": address,
+        "coordinator_bind_address": environment.get("JAX_COORDINATOR_BIND_ADDRESS", address),
         "num_processes": int(processes),
         "process_id": int(process),
         "local_device_ids": [int(text) for text in ids] or None,
@@ -136,6 +137,7 @@ def _ending_together() -> Iterator[None]:
     follower = threading.Thread(target=_follow_verdict, daemon=True)
     follower.start()
     try:
+        _keep_stdout_for_results()
         if not hosts.is_first():
             logging.getLogger("gesture_jax").setLevel(logging.ERROR)
         yield
@@ -146,11 +148,20 @@ def _ending_together() -> Iterator[None]:
     follower.join()
 
 
+def _keep_stdout_for_results() -> None:
+    """Gloo and NCCL log to standard output. From now on, only Python's own printing goes there."""
+    sys.stdout.flush()
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)
+    os.dup2(2, 1)
+
+
 def _verdict(error: BaseException) -> tuple[int, str]:
     if isinstance(error, Preempted):
         return error.EXIT_CODE, str(error)
     if isinstance(error, KeyboardInterrupt):
         return 130, "\nInterrupted."
+    if "Gloo" in str(error):  # how a CPU learns that another host has died
+        return 1, f"error: lost a host. Run the same command to resume. {error}"
     if isinstance(error, UserError | OSError):
         return 1, f"error: {error}"
     return 1, "".join(traceback.format_exception(error))
@@ -183,7 +194,7 @@ def _follow_verdict() -> None:
     if code == 0:
         return
     with suppress(RuntimeError):  # a dead host never comes
-        store.wait_at_barrier("gesture_jax/verdict_known", 1000 * _PATIENCE // 2)
+        store.wait_at_barrier("gesture_jax/verdict_known", _FAREWELL_MS)
     if _process():
         _exit(code, "")
     time.sleep(0.5)  # the others would abort if their coordinator went first

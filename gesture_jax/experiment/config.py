@@ -16,23 +16,27 @@ from gesture_jax.experiment.settings import Data, Settings
 from gesture_jax.recipes.catalogue import RECIPES, SIZES, modality_recipe, stream_recipe
 
 
-def _require(what: str, value: str, choices: Collection[str]) -> None:
+def require(what: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise UserError(f"There is no {what} {value!r}. Choose from {', '.join(choices)}.")
+
+
+def choose_options(options: str, **chosen: str) -> list[str]:
+    """The values in `chosen`, each replaced by its own in `options`, the text after the colon."""
+    for option in filter(None, options.split(",")):
+        key, _, value = (part.strip() for part in option.partition("="))
+        require("option", key, chosen)
+        chosen[key] = value
+    return list(chosen.values())
 
 
 def make_config(
     options: str, *, builder: str, protocol: str, streams: str, recipe: str = "paper", size: str = "full"
 ) -> ConfigDict:
     """A whole config. `options`, the text after the colon, replaces `streams`, `recipe` and `size`."""
-    chosen = {"streams": streams, "recipe": recipe, "size": size}
-    for option in filter(None, options.split(",")):
-        key, _, value = (part.strip() for part in option.partition("="))
-        _require("option", key, chosen)
-        chosen[key] = value
-    streams, recipe, size = chosen.values()
-    _require("recipe", recipe, RECIPES)
-    _require("size", size, SIZES)
+    streams, recipe, size = choose_options(options, streams=streams, recipe=recipe, size=size)
+    require("recipe", recipe, RECIPES)
+    require("size", size, SIZES)
     try:
         data = Data(builder=builder, protocol=protocol)
     except ValueError as error:
@@ -61,23 +65,37 @@ def _override(values: dict[str, Any], key: str, text: str) -> None:
         scope = ".".join(["config", *parents[:depth]])
         if not isinstance(values, dict):
             raise UserError(f"There is no config.{key}: {scope} is a single value.")
-        _require(f"key in {scope} named", name, values)
+        require(f"key in {scope} named", name, values)
         holder, values = values, values[name]
     if isinstance(values, dict):
         raise UserError(f"config.{key} is a group. Set one of its keys: {', '.join(values)}.")
     holder[leaf] = re.findall(r"[^\s,()\[\]]+", text) if isinstance(values, tuple | list) else text
 
 
-def load_settings(config: str, overrides: Mapping[str, str] | None = None) -> Settings:
-    """Loads `FILE[:OPTIONS]` or `NAME[:OPTIONS]`, with `overrides` such as {"data.source": "RAW"}."""
+def read_config(config: str) -> tuple[dict[str, Any], str]:
+    """What the file of `FILE[:OPTIONS]` or `NAME[:OPTIONS]` defines, and the options."""
     name, options = re.fullmatch(r"(.*?)(?::([^:/\\]*))?", config, re.DOTALL).groups("")  # type: ignore[union-attr]
     path = _config_file(name)
-    get_config = runpy.run_path(str(path)).get("get_config") if path.suffix == ".py" else None
-    if get_config is None:
+    defined = runpy.run_path(str(path)) if path.suffix == ".py" else {}
+    if "get_config" not in defined:
         raise UserError(f"{path} is not a config: a config is a Python file with a get_config function.")
-    if options and not inspect.signature(get_config).parameters:
+    if options and not inspect.signature(defined["get_config"]).parameters:
         raise UserError(f"{path} takes no options. Remove :{options}.")
-    values = (get_config(options) if options else get_config()).to_dict()
+    return defined, options
+
+
+def load_values(config: str, overrides: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """Loads `FILE[:OPTIONS]` or `NAME[:OPTIONS]`, with `overrides` such as {"data.source": "RAW"}."""
+    defined, options = read_config(config)
+    values = defined["get_config"](*[options] if options else []).to_dict()
     for key, text in (overrides or {}).items():
         _override(values, key, text)
+    return values
+
+
+def load_settings(config: str, overrides: Mapping[str, str] | None = None) -> Settings:
+    """`load_values`, checked, for a config that trains streams."""
+    values = load_values(config, overrides)
+    if "extractor" in values:
+        raise UserError(f"{config} trains an extractor, which only the commands main and build can do.")
     return Settings.parse(values)

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,30 +32,40 @@ log = logging.getLogger(__name__)
 MODALITIES_BY_CLARITY = ("rgb", "person", "depth", "parts", "pose", "skeleton", "saliency", "flow")
 
 
-def run_experiment(settings: Settings, workdir: str | Path) -> dict[str, Any]:
-    """Runs whatever is left to do, and returns the content of `results.json`. All hosts call it together."""
-    workdir = workdirs.locate(workdir)
-    hosts.from_first(lambda: _check(workdir, settings))
+@contextmanager
+def open_experiment(settings: Settings, workdir: str | Path) -> Iterator[tuple[Context, list[Fold]]]:
+    """Checks the settings, builds the dataset, and holds the work directory."""
+    folder = workdirs.locate(workdir)
+    hosts.from_first(lambda: _check(folder, settings))
     mesh = make_mesh(settings.fsdp)
     dataset = settings.build()
-    folds = _folds(settings, dataset)
+    folds = make_folds(settings, dataset)
     classes = dataset.classes([clip for fold in folds for clip in (*fold.train, *fold.validation)])
-    with workdirs.claim(workdir, settings, workdirs.data_digest(dataset, folds, classes)):
-        if not hosts.from_first(lambda: all((workdir / name).exists() for name in workdirs.OUTPUTS)):
-            log.info("%d clips of %d classes, on %d device(s)", len(dataset.clips), len(classes), mesh.size)
-            for name, recipe in settings.streams.items():
-                log.info("%s: %s, from %s", name, recipe.network, recipe.started_from)
-            context = Context(settings, dataset, classes, mesh, workdir)
-            runs = [
-                run_fold(context, fold.name, fold.train, [clip.id for clip in fold.test], fold.validation)
-                for fold in folds
-            ]
-            evaluation = Evaluation(context, runs, folds)
-            units, fusion = _write_model(evaluation)
-            unlabelled = _label_the_rest(dataset, units, fusion)
-            if hosts.is_first():
-                _write_results(evaluation, unlabelled)
-    return hosts.from_first(lambda: json.loads((workdir / "results.json").read_bytes()))
+    with workdirs.claim(folder, settings, workdirs.data_digest(dataset, folds, classes)):
+        yield Context(settings, dataset, classes, mesh, folder), folds
+
+
+def run_experiment(settings: Settings, workdir: str | Path) -> dict[str, Any]:
+    """Runs whatever is left to do, and returns the content of `results.json`. All hosts call it together."""
+    with open_experiment(settings, workdir) as (context, folds):
+        if not hosts.from_first(lambda: all((context.workdir / name).exists() for name in workdirs.OUTPUTS)):
+            _run(context, folds)
+        return hosts.from_first(lambda: json.loads((context.workdir / "results.json").read_bytes()))
+
+
+def _run(context: Context, folds: list[Fold]) -> None:
+    counts = len(context.dataset.clips), len(context.classes), context.mesh.size, hosts.count()
+    log.info("%d clips of %d classes, on %d device(s) of %d host(s)", *counts)
+    for name, recipe in context.settings.streams.items():
+        log.info("%s: %s, from %s", name, recipe.network, recipe.started_from)
+    runs = [
+        run_fold(context, fold.name, fold.train, [clip.id for clip in fold.test], fold.validation)
+        for fold in folds
+    ]
+    evaluation = Evaluation(context, runs, folds)
+    unlabelled = _label_the_rest(context.dataset, *_write_model(evaluation))
+    if hosts.is_first():
+        _write_results(evaluation, unlabelled)
 
 
 def _check(workdir: Path, settings: Settings) -> None:
@@ -63,7 +74,7 @@ def _check(workdir: Path, settings: Settings) -> None:
         check_networks(settings)
 
 
-def _folds(settings: Settings, dataset: Dataset) -> list[Fold]:
+def make_folds(settings: Settings, dataset: Dataset) -> list[Fold]:
     protocol = settings.data.protocol
     folds = dataset.builder.PROTOCOLS[protocol](dataset.clips) if dataset.clips else []
     for fold in folds or [Fold("", (), ())]:

@@ -1,8 +1,9 @@
 """An experiment's settings, typed and checked before any work starts."""
 
 import importlib
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from annotated_types import Interval, MinLen
 from jax.sharding import Mesh
@@ -19,6 +20,22 @@ from gesture_jax.modalities.catalogue import MODALITIES, Modalities
 from gesture_jax.recipes.recipe import Recipe
 from gesture_jax.recipes.stream import Dtype, StreamName
 from gesture_jax.training.program import Program
+
+T = TypeVar("T")
+
+# pydantic puts these in a key's path
+_UNION_TAGS = ("snippets", "volume", "track", "refinenet", "hourglass", "pose3d")
+
+
+def parse_settings(cls: type[T], values: dict[str, Any]) -> T:
+    try:
+        return TypeAdapter(cls).validate_python(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(str(part) for part in first["loc"] if part not in _UNION_TAGS)
+        if first["type"] == "value_error":
+            raise UserError(f"In config.{key}, {first['ctx']['error']}.") from error
+        raise UserError(f"config.{key} cannot be {first['input']!r}. {first['msg']}.") from error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +62,15 @@ class Data:
         if not twin.is_dir():
             raise UserError(f"There is no folder {self.source}. Check --config.data.source.")
         return str(twin)
+
+    def build(self, modalities: Modalities, wanted: Collection[str]) -> Dataset:
+        folder = paths.local(self.dir).absolute() if self.dir else paths.cache_dir() / "data"
+        if self.beam_runner and paths.url(folder):
+            raise UserError(f"Beam's workers need data.dir on a disk that they share, so mount {self.dir}.")
+        runner = Beam(self.beam_runner, self.beam_options) if self.beam_runner else run_locally
+        return build_dataset(
+            self.builder_class, self.local_source(), folder, modalities, wanted, self.mirror, runner
+        )
 
     @property
     def builder_class(self) -> type[GestureBuilder]:
@@ -80,14 +106,7 @@ class Settings:
 
     @classmethod
     def parse(cls, values: dict[str, Any]) -> "Settings":
-        try:
-            return TypeAdapter(cls).validate_python(values)
-        except ValidationError as error:
-            first = error.errors()[0]
-            key = ".".join(str(part) for part in first["loc"] if part not in ("snippets", "volume", "track"))
-            if first["type"] == "value_error":
-                raise UserError(f"In config.{key}, {first['ctx']['error']}.") from error
-            raise UserError(f"config.{key} cannot be {first['input']!r}. {first['msg']}.") from error
+        return parse_settings(cls, values)
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -108,12 +127,4 @@ class Settings:
 
     def build(self) -> Dataset:
         """Builds whichever of the streams' modalities are not built yet."""
-        data = self.data
-        folder = paths.local(data.dir).absolute() if data.dir else paths.cache_dir() / "data"
-        if data.beam_runner and paths.url(folder):
-            raise UserError(f"Beam's workers need data.dir on a disk that they share, so mount {data.dir}.")
-        runner = Beam(data.beam_runner, data.beam_options) if data.beam_runner else run_locally
-        wanted = [recipe.modality for recipe in self.streams.values()]
-        return build_dataset(
-            data.builder_class, data.local_source(), folder, self.modalities, wanted, data.mirror, runner
-        )
+        return self.data.build(self.modalities, [recipe.modality for recipe in self.streams.values()])

@@ -6,7 +6,7 @@ All hosts call a unit's methods together, and get the same results.
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from gesture_jax.evaluation.spread_scoring import score_clips
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.warm_start import warm_start
 from gesture_jax.recipes.recipe import Recipe
-from gesture_jax.training.loop import Training
+from gesture_jax.training.loop import Training, Watch
 from gesture_jax.training.sharding import device_room, local_rows
 from gesture_jax.training.step import Batch, Variables
 from gesture_jax.transforms.sampler import Sampler
@@ -67,10 +67,10 @@ class Unit:
         context = self.context
         return self.recipe.sampler(context.settings.modalities, context.classes, context.dataset.mirrored)
 
-    def variables(self) -> Variables:
+    def variables(self, watch: Watch | None = None) -> Variables:
         """The trained weights."""
         with self._memory_advice():
-            return self._training.weights(self.folder, f"{self.stream}/{self.name}")
+            return replace(self._training, watch=watch).weights(self.folder, f"{self.stream}/{self.name}")
 
     def scores(self, name: str, ids: Sequence[str]) -> Scores:
         """The trained network's scores for the clips `ids`, kept under `name`."""
@@ -78,12 +78,13 @@ class Unit:
         if hosts.from_first(path.exists):
             return Scores(**hosts.from_first(lambda: vars(Scores.load(path))))
         with self._memory_advice():
-            scores = self._score(self.variables(), ids)
+            scores = self.score(self.variables(), ids)
         if hosts.is_first():
             scores.save(path)
         return scores
 
-    def _score(self, variables: Variables, ids: Sequence[str]) -> Scores:
+    def score(self, variables: Variables, ids: Sequence[str]) -> Scores:
+        """The scores of any `variables`, which are not kept."""
         context, mesh = self.context, self.context.mesh
         model = self.recipe.classifier(len(context.classes), context.settings.dtype)
         records, share = context.dataset.records(self.recipe.modality), partial(local_rows, mesh)

@@ -21,12 +21,19 @@ RECORD = "settings.json"
 OUTPUTS = ("model/model.json", "predictions.csv", "report.html", "results.json")
 FORMAT_VERSION = 1
 
+Deciding = dict[str, Any]  # the settings of another kind of experiment that decide its results
+
 _DIGEST = "data.digest"
 _ENTRIES = ("streams", "model", *OUTPUTS)
 
 
-def _deciding(settings: Settings) -> dict[str, Any]:
+def deciding(settings: Settings | Deciding) -> dict[str, Any]:
     """The settings that decide the results; not where files lie or how the work is spread."""
+    values = _of_streams(settings) if isinstance(settings, Settings) else settings
+    return json.loads(json.dumps(flatten_dict(values, sep=".")))
+
+
+def _of_streams(settings: Settings) -> Deciding:
     values = asdict(settings)
     producers = {settings.modalities.producer(recipe.modality) for recipe in settings.streams.values()}
     values["modalities"] = {
@@ -35,9 +42,9 @@ def _deciding(settings: Settings) -> dict[str, Any]:
     values["data"] = {key: values["data"][key] for key in ("builder", "protocol", "mirror")}
     del values["fsdp"], values["profile"]
     for stream in values["streams"].values():
-        del stream["train"]["passes"]
+        del stream["train"]["passes"], stream["train"]["remat"]
     values["streams"]["names"] = "+".join(settings.streams)
-    return json.loads(json.dumps(flatten_dict(values, sep=".")))
+    return values
 
 
 def data_digest(dataset: Dataset, folds: Sequence[Fold], classes: Sequence[str]) -> str:
@@ -49,7 +56,7 @@ def data_digest(dataset: Dataset, folds: Sequence[Fold], classes: Sequence[str])
     return hashlib.sha256(json.dumps([dataset.digest, sides, classes, mirrored]).encode()).hexdigest()[:16]
 
 
-def check(workdir: Path, settings: Settings, digest: str | None = None) -> None:
+def check(workdir: Path, settings: Settings | Deciding, digest: str | None = None) -> None:
     """Refuses a directory that holds other work. The dataset's `digest` is compared once it is known."""
     record, name = workdir / RECORD, paths.shown(workdir)
     if workdir.exists() and not workdir.is_dir():
@@ -65,7 +72,7 @@ def check(workdir: Path, settings: Settings, digest: str | None = None) -> None:
         raise UserError(f"{name}/{RECORD} is damaged or not ours. Choose another --workdir.") from error
     if version > FORMAT_VERSION:
         raise UserError(f"{name} was made by a newer gesture_jax. Upgrade, or choose another --workdir.")
-    now = _deciding(settings)
+    now = deciding(settings)
     changes = [
         f"  {key.removesuffix('.names')} was {before[key]!r} and is now {now[key]!r}"
         for key in now
@@ -99,14 +106,14 @@ def locate(location: str | Path) -> Path:
 
 
 @contextmanager
-def claim(workdir: Path, settings: Settings, digest: str) -> Iterator[None]:
+def claim(workdir: Path, settings: Settings | Deciding, digest: str) -> Iterator[None]:
     """Has the first host hold the directory for one run."""
-    hosts.agree("settings or clips", [digest, _deciding(settings)])
+    hosts.agree("settings or clips", [digest, deciding(settings)])
     if not hosts.is_first():
         yield
         return
     with _lock(workdir):
         check(workdir, settings, digest)
-        record = {"format_version": FORMAT_VERSION, _DIGEST: digest, "settings": _deciding(settings)}
+        record = {"format_version": FORMAT_VERSION, _DIGEST: digest, "settings": deciding(settings)}
         paths.write_text(workdir / RECORD, json.dumps(record, indent=2))
         yield

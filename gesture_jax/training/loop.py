@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +26,9 @@ from gesture_jax.training.sharding import fetch, place, replicated, spread
 from gesture_jax.training.step import Batch, Metrics, State, Variables
 
 log = logging.getLogger(__name__)
+
+# Gets the share of the steps done, and a way to get the variables, which all hosts use or none. It may raise.
+Watch = Callable[[float, Callable[[], Variables]], None]
 
 WEIGHTS = "weights.safetensors"
 MAX_LOG_EVERY = 50  # steps; shorter runs are logged a hundred times
@@ -60,6 +64,7 @@ class Training(Program):
     # From the batch size and the first step. A host need only give the `local_rows` of each batch.
     batches: Callable[[int, int], Iterator[Batch]]
     warm_start: Callable[[Variables], Variables] | None = None  # replaces the random initial variables
+    watch: Watch | None = None  # is called at each logged step but the last
     profile: bool = False  # writes a profiler trace of a few steps
 
     def weights(self, folder: Path, title: str) -> Variables:
@@ -162,3 +167,5 @@ class Training(Program):
                     checkpoints.save(done, copy)
                 if last:
                     return copy
+            if self.watch:
+                self.watch(done / self.steps, partial(fetch, state.variables))

@@ -51,14 +51,17 @@ def _jit(task: Task, example: jax.ShapeDtypeStruct, mesh: Mesh) -> Jitted:
 
     shapes = jax.eval_shape(init, 0)
     shardings = state_sharding(shapes, mesh)
+    cpu = jax.default_backend() == "cpu"
     update = jax.jit(
         task.update,
         in_shardings=(shardings, batch_sharding(mesh), replicated(mesh)),
         out_shardings=(shardings, replicated(mesh)),
         donate_argnums=0,
+        # For a CPU, XLA would drop the barriers around what is computed twice, and then compute it once.
+        compiler_options={"xla_disable_hlo_passes": "cse_barrier_expander"} if cpu and task.remat else None,
     )
     # The initialiser runs once, and optimising it for a CPU takes far longer than that.
-    hasty = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
+    hasty = {"xla_backend_optimization_level": 0} if cpu else None
     return Jitted(jax.jit(init, out_shardings=shardings, compiler_options=hasty), update, shapes, shardings)
 
 
@@ -88,11 +91,14 @@ class Program:
         """How many examples a device takes at a time."""
         return self.batch_size // (self.passes * self.mesh.size)
 
+    @property
+    def task(self) -> Task:
+        model, schedule = with_dropout(self.model, 0.0), self.schedule
+        return Task(model, schedule.optimizer, schedule.decay, self.passes, schedule.remat)
+
     @cached_property
     def jitted(self) -> Jitted:
-        schedule = self.schedule
-        task = Task(with_dropout(self.model, 0.0), schedule.optimizer, schedule.decay, self.passes)
-        return _jit(task, self.example, self.mesh)
+        return _jit(self.task, self.example, self.mesh)
 
     @property
     def dials(self) -> Dials:

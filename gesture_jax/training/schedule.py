@@ -24,6 +24,7 @@ class Schedule:
     min_steps: Whole = 0  # so that a small dataset still gets enough updates
     steps: Whole = 0  # if set, replaces `epochs` and `min_steps`
     passes: Count = 1  # a single device of 8 GiB takes a batch in this many parts; more memory needs fewer
+    remat: bool = False  # computes each block's activations again for its gradients, to save memory
     weight_decay: Amount = 0.0
     clip_norm: Amount = 0.0  # 0 leaves gradients as they are
     label_smoothing: Share = 0.0

@@ -1,6 +1,7 @@
 """One update of any network under any loss."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -67,6 +68,23 @@ def with_dropout(model: nn.Module, rate: Any) -> nn.Module:
     return model.clone(dropout=rate) if hasattr(model, "dropout") else model
 
 
+def _rematerialising(model: nn.Module) -> AbstractContextManager[None]:
+    """Has each block, a direct submodule of the network, keep only its inputs for the backward pass."""
+    depth, entered = 1 + hasattr(model, "network"), set()
+
+    def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        path = context.module.path if context.method_name == "__call__" else ()
+        if len(path) != depth or path in entered:
+            return call(*args, **kwargs)
+        entered.add(path)
+        # The arguments are closed over, so that flags such as `train` are not traced.
+        outputs = nn.remat(lambda block: block(*args, **kwargs))(context.module)
+        entered.remove(path)
+        return outputs
+
+    return nn.intercept_methods(intercept)
+
+
 def make_optimizer(name: str, decay: str, dials: Dials) -> optax.GradientTransformationExtraArgs:
     """The direction of descent, which the step scales by the learning rate."""
     window = -(-dials.steps // PLATEAU_CHECKS)  # how many steps' losses each check for a plateau averages
@@ -92,6 +110,7 @@ class Task:
     optimizer: str
     decay: str
     passes: int = 1
+    remat: bool = False
 
     def init(self, key: jax.Array, example: jax.Array) -> State:
         buffers = dict(self.model.init(key, example[None], train=False))
@@ -99,38 +118,35 @@ class Task:
         optimizer = make_optimizer(self.optimizer, self.decay, Dials(Classification()))
         return State(params, buffers, optimizer.init(params), jnp.zeros((), jnp.int32))
 
-    def _gradients(
-        self, dials: Dials, state: State, batch: Batch, key: jax.Array
-    ) -> tuple[Any, Any, Metrics]:
-        model = with_dropout(self.model, dials.dropout)
-
-        def loss(params: Any) -> tuple[jax.Array, Any]:
-            variables = {"params": params, **state.buffers}
+    def loss(self, params: Any, buffers: Any, batch: Batch, dials: Dials, key: jax.Array) -> tuple[Any, Any]:
+        """The loss, and with it the new buffers and all metrics."""
+        model, variables = with_dropout(self.model, dials.dropout), {"params": params, **buffers}
+        with _rematerialising(model) if self.remat else nullcontext():
             outputs, updated = model.apply(
                 variables, batch["input"], train=True, rngs={"dropout": key}, mutable=["batch_stats"]
             )
-            metrics = dials.objective(outputs, batch)
-            return metrics["loss"], ({**state.buffers, **updated}, metrics)
+        metrics = dials.objective(outputs, batch)
+        return metrics["loss"], ({**buffers, **updated}, metrics)
 
-        gradients, (buffers, metrics) = jax.grad(loss, has_aux=True)(state.params)
-        return gradients, buffers, metrics
+    def _gradients(self, state: State, batch: Batch, dials: Dials, key: jax.Array) -> tuple[Any, Any]:
+        return jax.grad(self.loss, has_aux=True)(state.params, state.buffers, batch, dials, key)
 
-    def _in_parts(self, dials: Dials, state: State, batch: Batch, key: jax.Array) -> tuple[Any, Any, Metrics]:
-        def add(carry: Any, part: tuple[Batch, jax.Array]) -> tuple[Any, Metrics]:
-            total, buffers = carry
-            gradients, buffers, metrics = self._gradients(dials, state._replace(buffers=buffers), *part)
+    def _accumulated(self, state: State, batch: Batch, dials: Dials, key: jax.Array) -> tuple[Any, Any]:
+        def add(carry: Any, inputs: tuple[Batch, jax.Array]) -> tuple[Any, Metrics]:
+            (total, buffers), (part, key) = carry, inputs
+            gradients, (buffers, metrics) = self._gradients(state._replace(buffers=buffers), part, dials, key)
             return (optax.tree.add_scale(total, 1 / self.passes, gradients), buffers), metrics
 
         # Interleaved, so that every part stays spread over all devices.
         parts = jax.tree.map(lambda x: rearrange(x, "(b p) ... -> p b ...", p=self.passes), batch)
         start = optax.tree.zeros_like(state.params), state.buffers
         (gradients, buffers), metrics = jax.lax.scan(add, start, (parts, jax.random.split(key, self.passes)))
-        return gradients, buffers, jax.tree.map(jnp.mean, metrics)
+        return gradients, (buffers, jax.tree.map(jnp.mean, metrics))
 
     def update(self, state: State, batch: Batch, dials: Dials) -> tuple[State, Metrics]:
         key = jax.random.fold_in(jax.random.key(dials.seed), state.step)
-        differentiate = self._in_parts if self.passes > 1 else self._gradients
-        gradients, buffers, metrics = differentiate(dials, state, batch, key)
+        differentiate = self._accumulated if self.passes > 1 else self._gradients
+        gradients, (buffers, metrics) = differentiate(state, batch, dials, key)
         direction, optimizer = make_optimizer(self.optimizer, self.decay, dials).update(
             gradients, state.optimizer, state.params, value=metrics["loss"]
         )

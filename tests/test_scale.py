@@ -1,0 +1,128 @@
+"""What a pod and a sweep need of the training step, checked without either."""
+
+import gzip
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+from test_training import SGD, batch, training
+
+from benchmarks.scale import as_on_tpu, full_size_programs, pod
+from gesture_jax.data.loader import random_batches
+from gesture_jax.experiment.config import load_settings, load_values
+from gesture_jax.experiment.settings import Settings
+from gesture_jax.models.layers import Dropout
+from gesture_jax.training.progress import read_history
+from gesture_jax.training.sharding import make_mesh
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_every_full_size_network_lowers_for_256_tpus():
+    with as_on_tpu():
+        programs = {repr(program.task.model): program for _, program, _ in full_size_programs(pod(256, 8))}
+        assert len(programs) >= 4
+        for program in programs.values():
+            text = program.trace().lower(lowering_platforms=("tpu",)).as_text()
+            assert "mhlo.num_partitions = 256" in text and '{"fsdp"}' in text and "xbf16>" in text
+
+
+@pytest.mark.parametrize("config", sorted(path.stem for path in ROOT.glob("configs/[!_]*.py")))
+def test_every_config_divides_over_1_4_8_and_256_devices(config):
+    values = load_values(config)
+    if "streams" not in values:
+        pytest.skip("its batch divides by the same rule, but it has no streams")
+    settings = Settings.parse(values)
+    for name, recipe in settings.streams.items():
+        for devices in (1, 4, 8, 256):
+            program = settings.program(name, 5, pod(devices))
+            parts = devices * program.passes
+            assert program.device_batch * parts == program.batch_size
+            assert recipe.train.batch_size <= program.batch_size < recipe.train.batch_size + parts
+
+
+def test_runs_that_differ_in_continuous_settings_share_their_programs():
+    def lowered(**changes):
+        overrides = {f"streams.skeleton.{key.replace('__', '.')}": text for key, text in changes.items()}
+        settings = load_settings("quickstart:streams=skeleton", overrides)
+        program = settings.program("skeleton", 3, make_mesh())
+        return program.jitted, program.trace().lower().as_text()
+
+    fields = ("learning_rate", "weight_decay", "clip_norm", "label_smoothing", "epochs")
+    other = {f"train__{field}": "0.123" for field in fields}
+    assert lowered() == lowered(dropout="0", **other)
+
+
+def test_scaling_the_batch_scales_the_rate_and_keeps_the_epochs_and_a_devices_load():
+    plain, scaled = (
+        load_settings("isogd:streams=rgb+pose", {"batch_scale": factor}) for factor in ("1", "4")
+    )
+    for name, growth in (("rgb", 4), ("pose", 2)):  # SGD and Adam
+        one, four = (settings.program(name, 5, pod(1), clips=10**6) for settings in (plain, scaled))
+        assert four.batch_size == 4 * one.batch_size and four.device_batch == one.device_batch
+        assert four.dials.learning_rate == pytest.approx(growth * one.dials.learning_rate)
+        assert four.steps == pytest.approx(one.steps / 4, abs=1)
+
+
+class Block(nn.Module):
+    @nn.compact
+    def __call__(self, x, dropout, train):
+        x = nn.BatchNorm(use_running_average=not train)(x)
+        for _ in range(4):
+            x = nn.tanh(nn.Dense(32)(x))
+        return Dropout()(x, dropout, train)
+
+
+class Deep(nn.Module):
+    dropout: float = 0.2
+
+    @nn.compact
+    def __call__(self, x, train):
+        for _ in range(4):
+            x = Block()(x, self.dropout, train)
+        return x, {}
+
+
+def test_rematerialising_takes_less_memory_for_the_same_update():
+    plain = training(model=Deep(), schedule=replace(SGD, batch_size=4096))
+    lean = replace(plain, schedule=replace(plain.schedule, remat=True))
+    steps = [program.trace().lower().compile() for program in (plain, lean)]
+    before, after = (step.memory_analysis().temp_size_in_bytes for step in steps)
+    assert after < 0.7 * before
+    states = [step(plain.init(), batch(0, 4096), plain.dials)[0] for step in steps]
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), *states)
+
+
+def test_a_host_makes_only_its_rows_of_each_batch():
+    def make(example, rng):
+        return {"clip": example, "draw": rng.random()}
+
+    whole = random_batches(range(10), make, 1, 0, 4, 0)
+    second = [next(whole) for _ in range(6)][5]
+    share = next(random_batches(range(10), make, 1, 0, 4, 5, rows=[0, 3]))
+    jax.tree.map(lambda rows, all_rows: np.testing.assert_array_equal(rows, all_rows[[0, 3]]), share, second)
+
+
+def test_a_run_records_its_wait_for_input_and_can_be_profiled(tmp_path):
+    def slow(size, first):
+        for step in range(12):
+            time.sleep(0.1 * (step == 2))
+            yield batch(step)
+
+    training(batches=slow, steps=12, profile=True).run(tmp_path, "test")
+    waits = [row["input_wait"] * row["seconds"] for row in read_history(tmp_path)]
+    assert np.argmax(waits) == 2 and waits[2] >= 0.1
+    trace = gzip.decompress(next(tmp_path.glob("profile/**/perfetto_trace.json.gz")).read_bytes())
+    assert b"PjitFunction(update)" in trace
+
+
+def test_the_step_needs_none_of_the_other_libraries():
+    absent = ("annotated_types", "pydantic", "jaxtyping", "orbax", "grain", "safetensors", "cv2", "tqdm")
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import gesture_jax.training.program"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
