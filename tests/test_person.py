@@ -5,6 +5,7 @@ import sys
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from scipy.io import loadmat
 
 from gesture_jax.errors import ClipError, UserError
 from gesture_jax.formats.video import read_video
-from gesture_jax.modalities.person import weights
+from gesture_jax.modalities.person import skipping, weights
 from gesture_jax.modalities.person.blazepose import BlazePose, to_target
 from gesture_jax.modalities.person.joints import smoothed
 from gesture_jax.modalities.person.parts import label_parts
@@ -374,3 +375,26 @@ def test_a_small_figure_in_one_frame(blazepose, shared, reference):
     hips = reference["a1_s1_t1_pixels"][0, 23:25].mean(axis=0) / 4 + (400, 200)
     np.testing.assert_allclose(target.pixels[0, JOINT["pelvis"]], hips, atol=4)
     assert person_modalities(video, target, 112)["person"].shape == (1, 112, 112, 3)
+
+
+def test_a_skipped_frame_shows_the_arm_where_it_is_and_no_bystander():
+    def scene(degrees, bystander):
+        """A frame and its true sighting, with the right arm swung out from the shoulder."""
+        person, mask = sighting(200), np.zeros((200, WIDTH), np.uint8)
+        arm = np.array([-np.sin(np.radians(degrees)), np.cos(np.radians(degrees))])
+        person.pixels[[14, 16, 20]] = person.pixels[12] + np.outer([22, 44, 50], arm)
+        mask[40:175, 182:218] = 255
+        cv2.line(mask, *np.rint(person.pixels[[12, 20]]).astype(int).tolist(), 255, 9)
+        frame = cv2.cvtColor(mask // 2 + 60, cv2.COLOR_GRAY2RGB)
+        frame[140:160, bystander : bystander + 5] = 255
+        return frame, replace(person, matte=mask, matte_to_frame=np.eye(2, 3))
+
+    frames, (first, middle, last) = zip(scene(30, 140), scene(50, 146), scene(70, 152), strict=True)
+    video = np.array(frames)
+    assert skipping.stride(video[[0] * 9], range(9), first) == skipping.MAX_STRIDE
+    assert skipping.stride(np.array([video[0], 255 - video[0], video[0]]), range(3), first) == 1
+    found = skipping.fill(video, range(3), first, last)[1].mask(200, WIDTH)
+    assert iou(found[:, :180], middle.mask(200, WIDTH)[:, :180]) > 0.9
+    assert skipping.nobody_came(video[0], video[2], last)
+    video[2, 50:150, 300:330] = 200
+    assert not skipping.nobody_came(video[0], video[2], last)

@@ -11,7 +11,7 @@ from typing import Any
 import av
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import ColorPrimaries, ColorTrc
+from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 from jaxtyping import UInt8
 
 from gesture_jax.errors import ClipError
@@ -64,13 +64,20 @@ def _read(path: Path, short_side: int | None, span: Span, form: Callable[[av.Vid
             raise ClipError(f"{path.name} has no frames" + (f" from {span.start:g} s" if span.start else ""))
         check_size(path.name, 1, first.height, first.width)
         convert = upright(container.streams.video[0], first, short_side, form(first))
-        images, times = [convert(first)], [first.time]
-        step = stride(packets, images[0].nbytes)
+        image, times = convert(first), [first.time]
+        step = stride(packets, image.nbytes)
+        images = np.empty(
+            (packets // step + 1, *image.shape), image.dtype
+        )  # far cheaper than many small ones
+        images[0] = image
         for frame in islice(frames, step - 1, None, step):
-            images.append(convert(frame))
+            if len(times) == len(images):  # a packet can hold several frames
+                images = np.concatenate([images, np.empty_like(images)])
+            images[len(times)] = convert(frame)
             times.append(frame.time)
-    shown = np.repeat(np.arange(len(images)), _holds(times))
-    return np.stack([images[index] for index in shown[:: stride(len(shown), images[0].nbytes)]])
+    shown = np.repeat(np.arange(len(times)), _holds(times))
+    shown = shown[:: stride(len(shown), image.nbytes)]
+    return images[: len(times)] if np.array_equal(shown, range(len(times))) else images[shown]
 
 
 @contextmanager
@@ -152,10 +159,11 @@ def upright(
     sideways = abs(b) > abs(a)
     down, across = (-1 if sign < 0 else 1 for sign in ((b, c) if sideways else (d, a)))
     tones = {"dst_color_trc": ColorTrc.BT709, "dst_color_primaries": ColorPrimaries.BT709}
-    options: dict[str, Any] = tones if first.color_trc in _HDR else {}
+    options: dict[str, Any] = tones if first.color_trc in _HDR else {"threads": 1}  # more only add cost
+    reformatter = VideoReformatter()  # each frame would set up its own
 
     def convert(frame: av.VideoFrame) -> np.ndarray:
-        image = frame.to_ndarray(format=form, width=width, height=height, interpolation="AREA", **options)
+        image = reformatter.reformat(frame, width, height, form, interpolation="AREA", **options).to_ndarray()
         return (image.swapaxes(0, 1) if sideways else image)[::down, ::across]
 
     return convert

@@ -27,9 +27,9 @@ class BlazePose:
         return to_target(self.track(video), *video.shape[:3])
 
     def track(self, video: Video) -> Track:
-        """The target's 33 landmarks and mask in the frames where they are seen, as the network gives them."""
+        """The target's 33 landmarks and mask in the frames where they are seen, not yet smoothed."""
         detect, look = _networks(self.weights)
-        return track_target(video, partial(newcomers, detect, look), look)
+        return track_target(video, partial(newcomers, detect, look), look, skip=True)
 
     def follower(self) -> Follower:
         """For frames that come one at a time."""

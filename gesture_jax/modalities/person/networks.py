@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from jaxtyping import Float, UInt8
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
 from gesture_jax.modalities.person.sighting import (
@@ -25,6 +25,8 @@ from gesture_jax.modalities.person.sighting import (
 
 PADDING = 1.25  # a person's region, over the circle that holds the body
 COLOUR_BINS = (2, 16, 16, 12)
+
+_BLURS = [gaussian_filter1d(np.eye(bins, dtype=np.float32), 0.6) for bins in COLOUR_BINS[1:]]
 
 
 class Detection(NamedTuple):
@@ -151,4 +153,6 @@ def _colours(frame: Frame, matte: UInt8[np.ndarray, "size size"], to_frame: Affi
     counts = cv2.calcHist(
         [samples[None]], [0, 1, 2, 3], None, COLOUR_BINS, [0, len(matte), -1, 1, -1, 1, 2, 5.6]
     )
-    return gaussian_filter(counts, (0, 0.6, 0.6, 0.6)).ravel() / len(samples)
+    for blur in _BLURS:  # each blurs the first axis of colour, and moves it to the end
+        counts = counts.reshape(len(counts), len(blur), -1).swapaxes(1, 2) @ blur
+    return counts.ravel() / len(samples)

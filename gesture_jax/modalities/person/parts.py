@@ -19,7 +19,7 @@ from gesture_jax.modalities.person.sighting import (
 )
 from gesture_jax.transforms.body import PARTS
 
-CELL = 0.008  # metres; the parts' borders are drawn no finer than this
+CELLS = 128  # along the mask's longer side; the borders between parts are drawn about this finely
 REACH = 0.15  # metres; mask further from the body, or in a piece that does not touch it, is something else
 
 
@@ -64,24 +64,22 @@ def label_parts(
     world: Float[np.ndarray, "33 3"],
 ) -> UInt8[np.ndarray, "height width"]:
     """Gives each pixel of the mask the part that covers it nearest the camera, or else the closest part."""
-    parts = mask.astype(np.uint8)
+    parts = mask.view(np.uint8).copy()
     left, top, width, height = cv2.boundingRect(parts)
     if not width:
         return parts
     box = parts[top : top + height, left : left + width]
     per_metre = np.sqrt(pixels.var(axis=0).sum() / world[:, :2].var(axis=0).sum())
-    step = max(1, round(CELL * per_metre))
-    grid = np.maximum.reduceat(
-        np.maximum.reduceat(box, np.arange(0, height, step)), np.arange(0, width, step), 1
-    )
+    step = max(1, round(max(height, width) / CELLS))
+    grid = cv2.dilate(box, np.ones((step, step), np.uint8), anchor=(0, 0))[::step, ::step].copy()
     rows, columns = np.nonzero(grid)
     points = (np.stack([columns, rows]) + 0.5) * step - 0.5
     landmarks = np.column_stack([(pixels - (left, top)) / per_metre, world[:, 2]])
     labels, gaps = _label(points / per_metre, landmarks)
     pieces = cv2.connectedComponents(grid)[1][rows, columns]
-    on_body = np.isin(pieces, pieces[gaps < 0]) & (gaps < REACH)
+    on_body = (np.bincount(pieces, gaps < 0) > 0)[pieces] & (gaps < REACH)
     grid[rows, columns] = labels * on_body
-    box *= grid.repeat(step, axis=0).repeat(step, axis=1)[:height, :width]
+    box *= cv2.resize(grid, None, fx=step, fy=step, interpolation=cv2.INTER_NEAREST_EXACT)[:height, :width]
     return parts
 
 
@@ -93,7 +91,8 @@ def _label(
     dx, dy, dz = ((_ENDS - _STARTS) @ landmarks).T[..., None].astype(np.float32)
     radii = _RADII[:, None].astype(np.float32)
     x, y = points[0].astype(np.float32) - x, points[1].astype(np.float32) - y
-    along = ((x * dx + y * dy) / (dx**2 + dy**2 + 1e-9)).clip(0, 1)
+    length = dx**2 + dy**2 + 1e-9
+    along = (x * (dx / length) + y * (dy / length)).clip(0, 1)
     squared = (x - along * dx) ** 2 + (y - along * dy) ** 2
     outside = np.sqrt(squared) - radii
     depth = z + along * dz - np.sqrt(np.maximum(radii**2 - squared, 0))

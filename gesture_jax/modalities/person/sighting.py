@@ -62,4 +62,13 @@ class Sighting:
     def mask(self, height: int, width: int, shift: Point | float = 0.0) -> Bool[np.ndarray, "height width"]:
         to_frame = self.matte_to_frame.copy()
         to_frame[:, 2] += shift
-        return cv2.warpAffine(self.matte, to_frame, (width, height)) > 127
+        x, y, across, down = cv2.boundingRect((self.matte > 127).view(np.uint8))
+        corners = [[a, b, 1] for a in (x - 1, x + across) for b in (y - 1, y + down)] @ to_frame.T
+        left, top = np.clip(corners.min(axis=0), 0, (width - 1, height - 1)).astype(int)
+        right, bottom = np.clip(corners.max(axis=0) + 1, (left + 1, top + 1), (width, height)).astype(int)
+        to_frame[:, 2] -= left, top  # only the part of the frame that the person covers is worth warping
+        mask = np.zeros((height, width), bool)
+        mask[top:bottom, left:right] = (
+            cv2.warpAffine(self.matte, to_frame, (right - left, bottom - top)) > 127
+        )
+        return mask

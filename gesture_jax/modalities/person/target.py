@@ -45,15 +45,22 @@ def person_modalities(video: Video, target: Target, size: int) -> dict[str, np.n
         raise ClipError(NOBODY)
     boxes = np.array([cv2.boundingRect(target.parts[frame]) for frame in frames])
     corners, side = _steady_crop(boxes, target.pixels[frames, LAYOUTS["h36m"].joints.index("thorax")])
-    smooth = cv2.INTER_AREA if side > size else cv2.INTER_LINEAR
     person, parts = [], []
     for frame, corner in zip(frames, corners, strict=True):
         labels = _cut(target.parts[frame], corner, side)
         image = cv2.copyTo(_cut(video[frame], corner, side), labels)
-        person.append(cv2.resize(image, (size, size), interpolation=smooth))
+        person.append(_resized(image, size))
         parts.append(cv2.resize(labels, (size, size), interpolation=cv2.INTER_NEAREST_EXACT))
     pose = target.pose[frames].astype(np.float32)
     return {"person": np.stack(person), "parts": np.stack(parts), "pose": pose}
+
+
+def _resized(square: np.ndarray, size: int) -> np.ndarray:
+    """Interpolates by less than two, and then halves. That is as smooth as averaging areas, and faster."""
+    halvings = max(len(square) // size, 1).bit_length() - 1
+    for side in (size << shift for shift in range(halvings, -1, -1)):
+        square = cv2.resize(square, (side, side))
+    return square
 
 
 def _steady_crop(

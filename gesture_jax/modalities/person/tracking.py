@@ -7,6 +7,7 @@ import numpy as np
 
 from gesture_jax.errors import ClipError
 from gesture_jax.formats.video import Video
+from gesture_jax.modalities.person import skipping
 from gesture_jax.modalities.person.sighting import Colours, Frame, Region, Sighting, distance
 from gesture_jax.modalities.person.target import NOBODY
 
@@ -46,24 +47,28 @@ class Trail:
         return seen
 
 
-def track_target(video: Video, search: Search, look: Look) -> Track:
+def track_target(video: Video, search: Search, look: Look, skip: bool = False) -> Track:
     """The sightings of the clip's target.
 
     Searching is dear, so it runs on a few frames. Whoever is most prominent in one of them is followed
     both ways in time, as is anyone who may be such a person back in view. Other bystanders cost nothing more.
+    With `skip`, frames in which little changes are filled in without a look, and not searched.
     """
     width = video.shape[2]
     searches = math.ceil((len(video) - 1) / SEARCH_EVERY) + 1
     tracks: list[Track] = []
+    searched = 0
     for frame in np.linspace(0, len(video) - 1, searches, dtype=int).tolist():
         known = [track[frame] for track in tracks if frame in track]
-        new = search(video[frame], known)
+        if skip and known and skipping.nobody_came(video[searched], video[frame], known[0]):
+            continue
+        new, searched = search(video[frame], known), frame
         leader = max([*known, *new], key=lambda person: prominence(person, width), default=None)
         for person in new:
             missing = [track for track in tracks if frame not in track]
             if person is leader or any(_alike(_colours(track), person.colours) for track in missing):
-                earlier = _follow(video, range(frame - 1, -1, -1), person, look, tracks)
-                later = _follow(video, range(frame + 1, len(video)), person, look, tracks)
+                earlier = _follow(video, range(frame, -1, -1), person, look, tracks, skip)
+                later = _follow(video, range(frame, len(video)), person, look, tracks, skip)
                 _add(tracks, earlier | {frame: person} | later)
     if not tracks:
         raise ClipError(NOBODY)
@@ -90,17 +95,25 @@ def choose(tracks: Sequence[Track], width: int) -> Track:
     return tracks[int(votes.argmax())]
 
 
-def _follow(video: Video, frames: range, person: Sighting, look: Look, others: Sequence[Track]) -> Track:
-    """Follows a person until they are lost, or until they turn out to be someone already followed."""
+def _follow(
+    video: Video, frames: range, person: Sighting, look: Look, others: Sequence[Track], skip: bool
+) -> Track:
+    """Follows a person from the first of `frames` until they are lost, or turn out to be followed already."""
     track: Track = {}
     trail = Trail(person, look)
-    for frame in frames:
-        if seen := trail.step(video[frame]):
-            track[frame] = seen
-            if any(frame in other and _same(other[frame], seen) for other in others):
+    last: Sighting | None = person  # in the first of the frames that are left
+    while len(frames) > 1 and not trail.lost:
+        stride = skipping.stride(video, frames, last) if skip and last else 1
+        seen = trail.step(video[frames[stride]])
+        if stride > 1 and not seen:  # they may have been in view until a moment before
+            stride, seen = 1, trail.step(video[frames[1]])
+        if seen and last:
+            track |= skipping.fill(video, frames[: stride + 1], last, seen)
+        frames, last = frames[stride:], seen
+        if seen:
+            track[frames[0]] = seen
+            if any(frames[0] in other and _same(other[frames[0]], seen) for other in others):
                 break
-        elif trail.lost:
-            break
     return track
 
 
