@@ -17,10 +17,10 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _run(args: Namespace) -> None:
-    from gesture_jax.experiment.config import load_settings
+    from gesture_jax.experiment.extractors.settings import load_any_settings
 
     cli.keep_compiled_programs()
-    dataset = load_settings(args.config, args.overrides).build()
+    dataset = load_any_settings(args.config, args.overrides).build()
     if not hosts.is_first():
         return
     if args.json:

@@ -17,6 +17,7 @@ _CONFIG_HELP = """\
 options after the colon, separated by commas:
   streams=A+B        rgb, flow, depth, saliency, person, parts, pose, skeleton
   size=full|small    the papers' sizes, or the same designs sized for a CPU
+  model=, dataset=   for the config extractors; see docs/extractors.md
   recipe=paper
 
 any setting can be overridden, for example:

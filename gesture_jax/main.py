@@ -23,15 +23,22 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _run(args: Namespace) -> None:
-    from gesture_jax.experiment.config import load_settings
+    from gesture_jax.experiment.extractors.settings import load_any_settings
     from gesture_jax.experiment.run import run_experiment
-    from gesture_jax.report.table import results_table
+    from gesture_jax.experiment.settings import Settings
+    from gesture_jax.report.table import extractor_table, results_table
 
     cli.keep_compiled_programs()
-    results = run_experiment(load_settings(args.config, args.overrides), args.workdir)
+    settings = load_any_settings(args.config, args.overrides)
+    if isinstance(settings, Settings):
+        table = results_table(run_experiment(settings, args.workdir))
+    else:
+        from gesture_jax.experiment.extractors.run import run_extractor
+
+        table = extractor_table(run_extractor(settings, args.workdir))
     if hosts.is_first():
         workdir = paths.shown(paths.local(args.workdir))
-        print(f"{results_table(results)}\n\nReport: {workdir}/report.html\nModel:  {workdir}/model")
+        print(f"{table}\n\nReport: {workdir}/report.html\nModel:  {workdir}/model")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--out", required=True, type=Path, help="a .png of eight moments, or an .mp4 of all")
     parser.add_argument("--depth", type=Path, metavar="FILE", help="the clip's depth frames")
     parser.add_argument("--person-weights", default="", metavar="DIR", help="a folder with BlazePose's files")
+    parser.add_argument(
+        "--extractor", default="", metavar="DIR", help="a trained extractor, instead of BlazePose"
+    )
     args = parser.parse_args(argv)
     if args.out.suffix.lower() not in (".png", ".mp4"):
         parser.error("--out must end in .png or .mp4")
@@ -26,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     from gesture_jax.report import sheet
 
-    panels = sheet.draw_panels(args.clip, args.depth, args.person_weights)
+    panels = sheet.draw_panels(args.clip, args.depth, args.person_weights, args.extractor)
     (sheet.write_picture if args.out.suffix.lower() == ".png" else sheet.write_film)(args.out, panels)
     print(args.out)
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
+from gesture_jax import paths
 from gesture_jax.errors import ClipError
 from gesture_jax.formats.encoding import Codec
 
@@ -38,10 +39,12 @@ class Source:
     def fingerprint(self) -> str:
         """The identity, with the size and times of each file as they are now."""
         try:
-            paths = sorted(self.path.glob("[!.]*")) if self.path and self.path.is_dir() else [self.path]
-            stats = [(path.name, path.stat()) for path in paths if path]
+            files = sorted(self.path.glob("[!.]*")) if self.path and self.path.is_dir() else [self.path]
+            stats = [(path.name, path.stat()) for path in files if path]
             # Archives give many files one modification time; the change time tells those apart.
-            states = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
+            # In a download from an object store it only says when this machine fetched them.
+            ctime = not (self.path and paths.url(self.path))
+            states = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns * ctime) for name, s in stats]
         except OSError:
             states = []  # the reader will say why
         return f"{self.identity} {states}"

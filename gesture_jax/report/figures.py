@@ -29,7 +29,7 @@ _STYLE: Any = {
 }
 
 
-def _svg(draw: Callable[..., Figure]) -> Callable[..., bytes]:
+def svg(draw: Callable[..., Figure]) -> Callable[..., bytes]:
     @wraps(draw)
     def render(*args: Any) -> bytes:
         with mpl.rc_context(_STYLE), warnings.catch_warnings():
@@ -49,7 +49,7 @@ def _label_classes(axis: Axis, classes: Sequence[str], **style: Any) -> None:
         axis.set_ticks(ticks, [str(tick + 1) for tick in ticks], **style)
 
 
-@_svg
+@svg
 def accuracies(rows: Sequence[Row]) -> Figure:
     figure = Figure(figsize=(8, 0.7 + 0.28 * len(rows)))
     axes = figure.subplots()
@@ -64,10 +64,12 @@ def accuracies(rows: Sequence[Row]) -> Figure:
     return figure
 
 
-@_svg
-def curves(title: str, histories: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
+@svg
+def curves(
+    title: str, histories: Mapping[str, Sequence[Mapping[str, float]]], shown: str = "accuracy"
+) -> Figure:
     figure = Figure(figsize=(5.2, 2.3))
-    for axes, metric in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
+    for axes, metric in zip(figure.subplots(1, 2), ("loss", shown), strict=True):
         for name, history in histories.items():
             axes.plot([row["step"] for row in history], [row[metric] for row in history], label=name, lw=1)
         axes.set(title=f"{title}: training {metric}", xlabel="step")
@@ -76,7 +78,7 @@ def curves(title: str, histories: Mapping[str, Sequence[Mapping[str, float]]]) -
     return figure
 
 
-@_svg
+@svg
 def confusion_matrix(title: str, matrix: np.ndarray, classes: Sequence[str]) -> Figure:
     side = float(np.clip(2.4 + 0.17 * len(classes), 4, 11))
     figure = Figure(figsize=(side, side))
@@ -103,7 +105,7 @@ def _class_bars(classes: Sequence[str], title: str) -> tuple[Figure, Any]:
     return figure, axes
 
 
-@_svg
+@svg
 def per_class(accuracy: Mapping[str, float], classes: Sequence[str]) -> Figure:
     figure, axes = _class_bars(classes, "fused top-1 accuracy")
     axes.bar(range(len(classes)), [accuracy.get(name, np.nan) for name in classes], color=BLUE)
@@ -111,7 +113,7 @@ def per_class(accuracy: Mapping[str, float], classes: Sequence[str]) -> Figure:
     return figure
 
 
-@_svg
+@svg
 def changes(case: Mapping[str, Any], classes: Sequence[str]) -> Figure:
     figure, axes = _class_bars(classes, f"adding {case['added']} to {case['base']}")
     for name, sign, colour in (("fixed", 1, GREEN), ("broken", -1, RED)):

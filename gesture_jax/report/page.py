@@ -1,26 +1,21 @@
 """Puts `report.html` together: one page that needs no other file."""
 
-import base64
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jinja2
 import numpy as np
 from scipy.special import softmax
 
 from gesture_jax.evaluation.metrics import confusion, top_classes
 from gesture_jax.evaluation.predictions import Predictions
-from gesture_jax.formats.encoding import COLOUR
+from gesture_jax.formats.encoding import JPEG
 from gesture_jax.report import figures, table
-from gesture_jax.report.pictures import film_strip
+from gesture_jax.report.pictures import Picture, film_strip
+from gesture_jax.report.templates import template
 from gesture_jax.transforms.sampling import Frames
 
 EXAMPLES = 8
 CONFUSIONS = 10
-
-
-def _data_url(content: bytes, kind: str = "svg+xml") -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _spread(rows: np.ndarray, count: int) -> list[int]:
@@ -56,20 +51,12 @@ def render_report(
         {
             "id": predictions.ids[row],
             "label": classes[labels[row]],
-            "strip": COLOUR.encode(film_strip(frames_of(predictions.ids[row]), content, 5, 96)),
+            "strip": JPEG.encode(film_strip(frames_of(predictions.ids[row]), content, 5, 96)),
             "top": [(classes[i], softmax(fused[row])[i]) for i in top_classes(fused[[row]], 3)[0]],
         }
         for row in _example_rows(fused.argmax(axis=1) == labels)
     ]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("gesture_jax.report", "."),
-        autoescape=True,
-        undefined=jinja2.ChainableUndefined,
-        trim_blocks=True,
-    )
-    environment.filters["data_url"] = _data_url
-    environment.filters["percent"] = lambda share: f"{share:.1%}" if isinstance(share, int | float) else ""
-    return environment.get_template("report.html").render(
+    return template("report.html").render(
         **results,
         heading=table.heading(results),
         rows=table.rows(results),
@@ -78,4 +65,20 @@ def render_report(
         matrices=matrices,
         confusions=_commonest_confusions(matrices["fused"]),
         examples=examples,
+    )
+
+
+def render_extractor_report(
+    results: dict[str, Any], history: Sequence[Mapping[str, float]], pictures: Mapping[str, Picture]
+) -> str:
+    """The page for one of the extractors' networks. `pictures` are by clip."""
+    model = results["model"]
+    metric = {"refinenet": "soft_iou", "hourglass": "error_px", "pose3d": "error_mm"}[model]
+    return template("extractor.html").render(
+        **results,
+        heading=table.extractor_heading(results),
+        notes=table.extractor_notes(results),
+        rows=table.extractor_rows(results),
+        curves=figures.curves(model, {results["network"]: history}, metric),
+        pictures={name: JPEG.encode(picture) for name, picture in pictures.items()},
     )

@@ -9,7 +9,7 @@ from gesture_jax.transforms.body import LAYOUTS, Layout
 from gesture_jax.transforms.pixels import PIXELS
 from gesture_jax.transforms.sampling import Frames
 from gesture_jax.transforms.spatial import Box, crop
-from gesture_jax.transforms.temporal import resample
+from gesture_jax.transforms.temporal import nearest
 
 Picture = UInt8[np.ndarray, "height width 3"]
 
@@ -53,5 +53,4 @@ def draw_frames(frames: np.ndarray, content: str, height: int) -> Video:
 
 
 def film_strip(frames: Frames, content: str, count: int, height: int) -> Picture:
-    indices = np.rint(resample(len(frames), count)).astype(int)
-    return np.hstack(list(draw_frames(frames[indices], content, height)))
+    return np.hstack(list(draw_frames(frames[nearest(len(frames), count)], content, height)))

@@ -17,7 +17,7 @@ from gesture_jax.modalities.target_person import Person
 from gesture_jax.paths import atomic
 from gesture_jax.report.pictures import Picture, draw_frames, draw_skeleton
 from gesture_jax.transforms.body import LAYOUTS
-from gesture_jax.transforms.temporal import resample
+from gesture_jax.transforms.temporal import nearest
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def _marked(pictures: Video, target: Target) -> Video:
 
 def _person_panels(modalities: Modalities, inputs: Inputs) -> Panels:
     """Black while the target is away."""
-    video, target = loaded = modalities.person.load(inputs)
+    video, target = loaded = modalities.person.extract(modalities.person.load(inputs))
     panels = {"rgb": _marked(draw_frames(video, "rgb", HEIGHT), target)}
     for name, frames in modalities.person.compute(loaded).items():
         panels[name] = np.zeros((len(video), HEIGHT, HEIGHT, 3), np.uint8)
@@ -46,10 +46,10 @@ def _person_panels(modalities: Modalities, inputs: Inputs) -> Panels:
     return panels
 
 
-def draw_panels(clip: Path, depth: Path | None, person_weights: str) -> Panels:
+def draw_panels(clip: Path, depth: Path | None, person_weights: str, extractor: str = "") -> Panels:
     paths = {"video": clip, "depth": depth}
     inputs = {name: Source.file(path, READERS[name]) for name, path in paths.items() if path}
-    modalities = Modalities(person=Person(HEIGHT, person_weights))
+    modalities = Modalities(person=Person(HEIGHT, person_weights, extractor))
     panels = {}
     for name in ("rgb", "flow", "saliency", "depth"):
         if (producer := modalities.producer(name)).needs in inputs:
@@ -62,7 +62,7 @@ def draw_panels(clip: Path, depth: Path | None, person_weights: str) -> Panels:
 
 
 def _retime(frames: Video, count: int) -> Video:
-    return frames[np.rint(resample(len(frames), count)).astype(int)]
+    return frames[nearest(len(frames), count)]
 
 
 def _titles(panels: Panels) -> Picture:

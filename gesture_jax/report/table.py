@@ -32,6 +32,47 @@ def results_table(results: dict[str, Any]) -> str:
         cells = [f"{figures['top1']:.1%}", interval, f"{figures['top5']:.1%}", f"{figures['mean_class']:.1%}"]
         spread = [f"{figures['fold_mean']:.1%}, {figures['fold_std']:.1%}"] if folded else []
         table.append([row.title, *cells, *spread])
+    return _for_terminal(heading(results), table, results["notes"])
+
+
+def _for_terminal(heading: str, table: list[list[str]], notes: list[str]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     lines = ["   ".join([title.ljust(first), *map(str.rjust, cells, widths)]) for title, *cells in table]
-    return "\n".join([heading(results), "", *lines, "", *results["notes"]]).rstrip()
+    return "\n".join([heading, "", *lines, "", *notes]).rstrip()
+
+
+def extractor_heading(results: dict[str, Any]) -> str:
+    dataset = results["dataset"] + (" (partial)" if results["partial"] else "")
+    return f"{results['model']} on {dataset}, {results['protocol']}: {results['test_clips']} clips scored"
+
+
+def extractor_notes(results: dict[str, Any]) -> list[str]:
+    labels = {
+        "model-labelled": ["The labels are the default extractor's, so this is agreement, not accuracy."],
+        "synthetic": ["The clips are synthetic, so this says nothing about real recordings."],
+    }
+    scored = f"Scored on {results['scored_on']}. The baseline is {results['baseline']['method']}."
+    return [scored, *labels.get(results["labels"], [])]
+
+
+def extractor_rows(results: dict[str, Any]) -> list[list[str]]:
+    """A header, then a row for each figure and for each part or joint."""
+    columns = {results["network"]: results} | {
+        key: results[key] for key in ("ridge", "baseline") if key in results
+    }
+    table = [["", *columns]]
+    for name, value in results["baseline"].items():
+        cells = [column.get(name) for column in columns.values()]
+        if isinstance(value, dict):
+            table += [[f"{name}: {key}", *(_figure(name, cell[key]) for cell in cells)] for key in value]
+        elif name != "method":
+            table.append([name, *(_figure(name, cell) for cell in cells)])
+    return table
+
+
+def _figure(name: str, value: float | None) -> str:
+    return "-" if value is None else format(value, ".1f" if name.endswith("_mm") else ".3f")
+
+
+def extractor_table(results: dict[str, Any]) -> str:
+    return _for_terminal(extractor_heading(results), extractor_rows(results), extractor_notes(results))

@@ -35,10 +35,13 @@ class Pretrained:
     std: tuple[float, ...]
 
 
-def load_pretrained(source: str, network: str, variables: dict, keep_head: bool = False) -> Pretrained:
+def load_pretrained(
+    source: str, network: str, variables: dict, keep_head: bool = False, left_out: Iterable[str] = ()
+) -> Pretrained:
     """Imports the published checkpoint `source`, a hub name or a path, into the variables of `network`.
 
     The head stays as initialised, unless `keep_head` asks for the checkpoint's own classifier.
+    `left_out` are the prefixes of the checkpoint's tensors that a shortened network does without.
     """
     if network not in FAMILIES:
         raise UserError(
@@ -51,7 +54,7 @@ def load_pretrained(source: str, network: str, variables: dict, keep_head: bool 
     def name(key: Key) -> str:
         return f"{family.layer(*key[1:-1])}.{TORCH_LEAVES[key[-1]]}"
 
-    spare = (f"{family.layer('head')}.", "AuxLogits.")
+    spare = (f"{family.layer('head')}.", "AuxLogits.", *left_out)
     tensors = {
         stored: tensor
         for stored, tensor in checkpoint.tensors.items()

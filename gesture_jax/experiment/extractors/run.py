@@ -1,0 +1,137 @@
+"""Build the labels, train, score and report. Each stage goes on from what it finds on disk."""
+
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from gesture_jax import hosts
+from gesture_jax.data.dataset import Dataset
+from gesture_jax.data.loader import random_batches
+from gesture_jax.data.protocols import Fold, split_validation
+from gesture_jax.errors import UserError
+from gesture_jax.experiment import workdir as workdirs
+from gesture_jax.experiment.extractors.lesson import Scores
+from gesture_jax.experiment.extractors.settings import ExtractorSettings
+from gesture_jax.modalities.learned.files import file_name
+from gesture_jax.paths import write_text
+from gesture_jax.training.loop import Training, Variables
+from gesture_jax.training.progress import read_history
+from gesture_jax.training.sharding import local_rows, make_mesh
+from gesture_jax.training.step import Batch
+
+log = logging.getLogger(__name__)
+
+
+def run_extractor(settings: ExtractorSettings, workdir: str | Path) -> dict[str, Any]:
+    """Runs whatever is left to do, and returns the content of `results.json`. All hosts call it together."""
+    workdir, lesson = workdirs.locate(workdir), settings.extractor
+    hosts.from_first(lambda: _check(workdir, settings))
+    mesh = make_mesh(settings.fsdp)
+    dataset = settings.build()
+    fold = _fold(settings, dataset)
+    outputs = (f"model/{file_name(lesson.model)}", "report.html", "results.json")
+    with workdirs.claim(workdir, settings.deciding, workdirs.data_digest(dataset, [fold], ())):
+        if not hosts.from_first(lambda: all((workdir / name).exists() for name in outputs)):
+            log.info("%s on %d clips, on %d device(s)", lesson.network, len(fold.train), mesh.size)
+            training = _training(settings, dataset, [clip.id for clip in fold.train], mesh)
+            variables = training.weights(_folder(workdir, settings), lesson.model)
+            hosts.from_first(lambda: _finish(settings, dataset, fold, variables, workdir))
+    return hosts.from_first(lambda: json.loads((workdir / "results.json").read_bytes()))
+
+
+def _folder(workdir: Path, settings: ExtractorSettings) -> Path:
+    return workdir / "streams" / settings.extractor.model
+
+
+def _check(workdir: Path, settings: ExtractorSettings) -> None:
+    """Tries the starting weights of a new run before the labels are built, which may take hours."""
+    workdirs.check(workdir, settings.deciding)
+    if not (workdir / workdirs.RECORD).exists():
+        settings.extractor.start(settings.extractor.design.shapes())
+
+
+def _fold(settings: ExtractorSettings, dataset: Dataset) -> Fold:
+    """The protocol's first fold."""
+    protocol = settings.data.protocol
+    folds = dataset.builder.PROTOCOLS[protocol](dataset.clips) if dataset.clips else []
+    fold = folds[0] if folds else Fold("", (), ())
+    if settings.validate:
+        train, test = (fold.train, fold.validation) if fold.validation else split_validation(fold.train, 0)
+        fold = replace(fold, train=train, test=test, stand_in="validation clips")
+    if not (fold.train and fold.test):
+        raise UserError(
+            f"The protocol {protocol} gives {len(fold.train)} clips to train on and {len(fold.test)} to "
+            "score. Add the missing recordings."
+        )
+    return fold
+
+
+def _training(settings: ExtractorSettings, dataset: Dataset, clips: Sequence[str], mesh: Mesh) -> Training:
+    lesson, schedule = settings.extractor, settings.train.scaled(settings.batch_scale)
+    draw = lesson.examples(dataset)
+    example = draw(clips[0], np.random.default_rng(0))["input"]
+
+    def batches(size: int, first_step: int) -> Iterator[Batch]:
+        rows = local_rows(mesh, size)
+        return random_batches(clips, draw, example.nbytes, settings.seed, size, first_step, rows)
+
+    return Training(
+        model=lesson.module(settings.dtype),
+        objective=lesson.objective,
+        example=jax.ShapeDtypeStruct(example.shape, example.dtype),
+        batches=batches,
+        schedule=schedule,
+        steps=schedule.total_steps(len(clips)),
+        seed=settings.seed,
+        mesh=mesh,
+        warm_start=lesson.start,
+        profile=settings.profile,
+    )
+
+
+def _finish(
+    settings: ExtractorSettings, dataset: Dataset, fold: Fold, variables: Variables, workdir: Path
+) -> None:
+    from gesture_jax.report.page import render_extractor_report  # Matplotlib is slow to import
+
+    lesson = settings.extractor
+    train, test = ([clip.id for clip in side] for side in (fold.train, fold.test))
+    network = lesson.trained(variables, dataset, train)
+    network.save(workdir / "model" / file_name(lesson.model))
+    log.info("Scoring %d clips", len(test))
+    scores = lesson.score(network, dataset, train, test)
+    results = _results(settings, dataset, fold, scores)
+    history = read_history(_folder(workdir, settings))
+    write_text(workdir / "report.html", render_extractor_report(results, history, scores.pictures))
+    write_text(workdir / "results.json", json.dumps(results, indent=2))
+
+
+def _results(settings: ExtractorSettings, dataset: Dataset, fold: Fold, scores: Scores) -> dict[str, Any]:
+    lesson, builder = settings.extractor, dataset.builder
+    if builder.SYNTHETIC:
+        labels = "synthetic"
+    elif lesson.model == "pose3d" or all("target" in clip.inputs for clip in fold.test):
+        labels = "given"
+    else:
+        labels = "model-labelled"
+    return {
+        "dataset": builder.name,
+        "protocol": settings.data.protocol,
+        "model": lesson.model,
+        "network": lesson.network,
+        "labels": labels,
+        "train_clips": len(fold.train),
+        "test_clips": len(fold.test),
+        "scored_on": fold.stand_in or "test clips",
+        "partial": dataset.partial,
+        "skipped": dataset.skipped,
+        **scores.figures,
+        "baseline": scores.baseline,
+    }
