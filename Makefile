@@ -24,3 +24,4 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/shellcheck --external-sources --source-path=SCRIPTDIR .ci/run $(wildcard launch/*.sh benchmarks/*.sh)
