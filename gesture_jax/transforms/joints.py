@@ -1,32 +1,69 @@
-"""Normalisation, augmentation and mirroring of 3D joints."""
+"""Normalisation, augmentation and mirroring of 3D joints, for a batch of clips at once."""
+
+from collections.abc import Sequence
+from functools import cache
 
 import cv2
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from gesture_jax.transforms.body import Layout, other_side
 
 Joints = Float[np.ndarray, "time joints 3"]
+Tracks = Float[np.ndarray, "clips time joints 3"]
+Dice = Float[np.ndarray, "clips _"]  # uniform in -1..1; zeros change nothing
 
 
-def normalise(joints: Joints, layout: Layout) -> Joints:
+def _per_joint(
+    vectors: Float[np.ndarray, "clips 3"], tracks: Tracks
+) -> Float[np.ndarray, "clips 1 joints 3"]:
+    """NumPy broadcasts a whole pose over time much faster than three numbers over every joint."""
+    return vectors.astype(np.float32)[:, None, None].repeat(tracks.shape[2], axis=2)
+
+
+def interpolate(clips: Sequence[Joints], positions: Float[np.ndarray, "clips time"]) -> Tracks:
+    joined = np.concatenate(clips, dtype=np.float32)
+    starts = np.cumsum([0, *map(len, clips[:-1])])[:, None]
+    before, after = (joined.take(starts + whole(positions).astype(int), 0) for whole in (np.floor, np.ceil))
+    return before + (after - before) * (positions % 1).astype(np.float32)[..., None, None]
+
+
+def normalise(tracks: Tracks, layout: Layout) -> Tracks:
     """Puts the root's starting place at the origin and makes the mean bone one unit long."""
-    bones = np.linalg.norm(joints - joints[:, layout.parents], axis=-1)
-    return (joints - joints[0, layout.root]) / max(bones.mean(), 1e-6)
+    squares = np.square(tracks - tracks.take(layout.parents, axis=2))
+    bone = np.sqrt(squares[..., 0] + squares[..., 1] + squares[..., 2]).mean(axis=(1, 2))
+    return (tracks - _per_joint(tracks[:, 0, layout.root], tracks)) / bone.clip(1e-6)[:, None, None, None]
 
 
-def mirror(joints: Joints, layout: Layout) -> Joints:
-    return joints[:, other_side(layout.joints)] * np.array([-1, 1, 1], np.float32)
+@cache
+def _twins(layout: Layout) -> list[int]:
+    return other_side(layout.joints)
 
 
-def restyle(joints: Joints, reach: float, offset: float, rng: np.random.Generator) -> Joints:
-    """Another performer: movements larger or smaller by about `reach`, around a pose moved by `offset`."""
-    pose = joints.mean(axis=0)
-    gain = rng.uniform(1 - reach, 1 + reach, 3) * np.exp(rng.uniform(-reach, reach))
-    return pose + (joints - pose) * gain + rng.normal(0, offset, pose.shape)
+def mirror(tracks: Tracks, layout: Layout, chosen: Bool[np.ndarray, " clips"]) -> Tracks:
+    mirrored = tracks.copy()
+    mirrored[chosen] = tracks[chosen].take(_twins(layout), axis=2)
+    mirrored[..., 0] *= np.where(chosen, -1, 1).astype(np.float32)[:, None, None]
+    return mirrored
 
 
-def perturb(joints: Joints, degrees: float, stretch: float, rng: np.random.Generator) -> Joints:
-    """Another viewpoint and build: turned by up to `degrees`, tilted by a third of it, and stretched."""
-    rotation, _ = cv2.Rodrigues(np.radians(degrees) * rng.uniform(-1, 1, 3) * [1 / 3, 1, 1 / 3])
-    return joints @ (rotation * rng.uniform(1 - stretch, 1 + stretch, 3)).astype(np.float32)
+def restyle(
+    tracks: Tracks, centring: float, reach: float, dice: Dice, offsets: Float[np.ndarray, "clips joints 3"]
+) -> Tracks:
+    """Another performer: movements larger or smaller by about `reach`, around a pose moved by `offsets`.
+
+    `centring` of the mean pose is taken away. It takes four dice.
+    """
+    pose = tracks.mean(axis=1, keepdims=True)
+    gain = (1 + reach * dice[:, :3]) * np.exp(reach * dice[:, 3:])
+    return (tracks - pose) * _per_joint(gain, tracks) + ((1 - centring) * pose + offsets[:, None])
+
+
+def perturb(tracks: Tracks, degrees: float, stretch: float, dice: Dice) -> Tracks:
+    """Another viewpoint and build: turned by up to `degrees`, tilted by a third of it, and stretched.
+
+    It takes six dice.
+    """
+    turns = np.radians(degrees) * dice[:, :3] * [1 / 3, 1, 1 / 3]
+    maps = np.array([cv2.Rodrigues(turn)[0] for turn in turns]) * (1 + stretch * dice[:, None, 3:])
+    return (tracks.reshape(len(tracks), -1, 3) @ maps.astype(np.float32)).reshape(tracks.shape)

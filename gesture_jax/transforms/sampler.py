@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gesture_jax.transforms.sampling import Frames, Sampling
+
+Draft = tuple[Any, int]  # a sampling's draft, and the label
 
 
 def mirror_classes(classes: Sequence[str], mirrored: Mapping[str, str] | None) -> tuple[int | None, ...]:
@@ -32,12 +35,19 @@ class Sampler:
         """A mirrored view can vote only if each of its scores can be handed to a class."""
         return None not in self.twins
 
-    def example(self, frames: Frames, label: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def draft(self, frames: Frames, label: int, rng: np.random.Generator) -> Draft:
         twin = self.twins[label] if rng.random() < 0.5 else None
-        return {
-            "input": self.sampling.example(frames, self.content, twin is not None, rng),
-            "label": np.array(label if twin is None else twin, np.int32),
-        }
+        return self.sampling.draft(
+            frames, self.content, twin is not None, rng
+        ), label if twin is None else twin
+
+    def batch(self, drafts: Sequence[Draft]) -> dict[str, np.ndarray]:
+        """Each row depends on its own draft alone."""
+        inputs, labels = zip(*drafts, strict=True)
+        return {"input": self.sampling.finish(inputs, self.content), "label": np.array(labels, np.int32)}
+
+    def example(self, frames: Frames, label: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        return {name: rows[0, ...] for name, rows in self.batch([self.draft(frames, label, rng)]).items()}
 
     def views(self, frames: Frames) -> np.ndarray:
         """All test views. If `votes_mirrored`, the second half are mirror images."""

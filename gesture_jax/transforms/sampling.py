@@ -1,11 +1,13 @@
 """The three ways in which a clip becomes network input: snippets, a volume or a track of joints.
 
-Each gives one random example for training, and fixed views for scoring. `content` says what the
-frames hold: a key of `PIXELS`, or of `LAYOUTS` for joints.
+Each gives random examples for training, and fixed views for scoring. An example is made in two steps:
+`draft` reads one clip and draws its random numbers, and `finish` turns a list of drafts into a batch.
+`content` says what the frames hold: a key of `PIXELS`, or of `LAYOUTS` for joints.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Literal, NamedTuple, Protocol
 
 import numpy as np
 from annotated_types import Interval, MinLen
@@ -14,14 +16,24 @@ from einops import rearrange
 from gesture_jax.limits import Amount, Count, Share
 from gesture_jax.transforms import joints, spatial, temporal
 from gesture_jax.transforms.body import LAYOUTS
-from gesture_jax.transforms.pixels import PIXELS
+from gesture_jax.transforms.pixels import PIXELS, as_channels
 
 Scale = Annotated[float, Interval(gt=0, le=1)]
 
 
 class Frames(Protocol):
     def __len__(self) -> int: ...
-    def __getitem__(self, indices: np.ndarray, /) -> np.ndarray: ...
+    def __getitem__(self, indices: int | slice | np.ndarray, /) -> np.ndarray: ...
+
+
+Pictures = Sequence[np.ndarray]
+
+
+def _pick(frames: Frames, indices: np.ndarray) -> Pictures:
+    """Decodes each frame once, and copies none."""
+    wanted = indices.ravel().tolist()
+    decoded = {index: frames[index] for index in dict.fromkeys(wanted)}
+    return [decoded[index] for index in wanted]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,19 +43,24 @@ class _Pictures:
     test_scale: Scale
     test_crops: Annotated[int, Interval(ge=1, le=5)] = 1  # the centre, then the corners
 
-    def _cut(self, frames: np.ndarray, box: spatial.Box, content: str, mirror: bool) -> np.ndarray:
+    def finish(self, drafts: Sequence[np.ndarray], content: str) -> np.ndarray:
+        return np.stack(drafts)
+
+    def _cut(self, frames: Pictures, box: spatial.Box, content: str, mirror: bool) -> np.ndarray:
         pixels = PIXELS[content]
-        frames = spatial.crop(frames, box, (self.size, self.size), pixels.interpolation)
-        return pixels.present(pixels.mirror(frames) if mirror else frames)
+        crop = spatial.crop(frames, box, (self.size, self.size), pixels.interpolation)
+        return pixels.present(pixels.mirror(crop) if mirror else crop)
 
     def _random_crop(
-        self, frames: np.ndarray, content: str, mirror: bool, rng: np.random.Generator
+        self, frames: Pictures, content: str, mirror: bool, rng: np.random.Generator
     ) -> np.ndarray:
-        box = spatial.random_box(frames.shape[1], frames.shape[2], self.scales, rng)
+        box = spatial.random_box(frames[0].shape[0], frames[0].shape[1], self.scales, rng)
         return self._cut(frames, box, content, mirror)
 
-    def _fixed_crops(self, frames: np.ndarray, content: str, mirror: bool) -> np.ndarray:
-        boxes = spatial.fixed_boxes(frames.shape[1], frames.shape[2], self.test_scale)[: self.test_crops]
+    def _fixed_crops(self, frames: Pictures, content: str, mirror: bool) -> np.ndarray:
+        boxes = spatial.fixed_boxes(frames[0].shape[0], frames[0].shape[1], self.test_scale)[
+            : self.test_crops
+        ]
         return np.array([self._cut(frames, box, content, mirror) for box in boxes])
 
 
@@ -59,15 +76,14 @@ class Snippets(_Pictures):
     def shape(self, content: str) -> tuple[int, ...]:
         return self.segments, self.size, self.size, self.stack * PIXELS[content].channels
 
-    def example(self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator) -> np.ndarray:
+    def draft(self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator) -> np.ndarray:
         indices = temporal.snippets(len(frames), self.segments, self.stack, rng)
-        crop = self._random_crop(frames[indices.ravel()], content, mirror, rng)
-        return rearrange(crop, "(s k) h w c -> s h w (k c)", k=self.stack)
+        return as_channels(self._random_crop(_pick(frames, indices), content, mirror, rng), self.stack)
 
     def views(self, frames: Frames, content: str, mirror: bool) -> np.ndarray:
         indices = temporal.snippets(len(frames), self.test_segments, self.stack)
-        crops = self._fixed_crops(frames[indices.ravel()], content, mirror)
-        return rearrange(crops, "v (s k) h w c -> (v s) 1 h w (k c)", k=self.stack)
+        crops = self._fixed_crops(_pick(frames, indices), content, mirror)
+        return as_channels(rearrange(crops, "v t h w c -> (v t) h w c"), self.stack)[:, None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,14 +97,21 @@ class Volume(_Pictures):
     def shape(self, content: str) -> tuple[int, ...]:
         return self.frames, self.size, self.size, PIXELS[content].channels
 
-    def _resample(self, frames: Frames, rng: np.random.Generator | None = None) -> np.ndarray:
-        return frames[np.rint(temporal.resample(len(frames), self.frames, self.time_jitter, rng)).astype(int)]
+    def _resample(self, frames: Frames, rng: np.random.Generator | None = None) -> Pictures:
+        return _pick(frames, temporal.nearest(len(frames), self.frames, self.time_jitter, rng))
 
-    def example(self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator) -> np.ndarray:
+    def draft(self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator) -> np.ndarray:
         return self._random_crop(self._resample(frames, rng), content, mirror, rng)
 
     def views(self, frames: Frames, content: str, mirror: bool) -> np.ndarray:
         return self._fixed_crops(self._resample(frames), content, mirror)
+
+
+class _TrackDraft(NamedTuple):
+    joints: joints.Joints
+    mirror: bool
+    dice: np.ndarray  # uniform in 0..1: three for time, four for `restyle` and six for `perturb`
+    offsets: np.ndarray  # standard normal, for each coordinate of a pose
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,23 +130,27 @@ class Track:
     def shape(self, content: str) -> tuple[int, ...]:
         return self.frames, 3 * len(LAYOUTS[content].joints)
 
-    def example(
-        self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator | None
-    ) -> np.ndarray:
+    def draft(self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator) -> _TrackDraft:
+        clip = frames[:]
+        return _TrackDraft(clip, mirror, rng.random(13), rng.standard_normal(clip.shape[1:], np.float32))
+
+    def finish(self, drafts: Sequence[_TrackDraft], content: str) -> np.ndarray:
         layout = LAYOUTS[content]
-        positions = temporal.resample(len(frames), self.frames, self.time_jitter, rng)
-        before, after = np.split(frames[np.r_[np.floor(positions), np.ceil(positions)].astype(int)], 2)
-        track = joints.normalise(before + (after - before) * (positions % 1)[:, None, None], layout)
-        track -= self.centring * track.mean(axis=0)
-        if mirror:
-            track = joints.mirror(track, layout)
-        if rng is not None:
-            track = joints.restyle(track, self.reach, self.offset, rng)
-            track = joints.perturb(track, self.degrees, self.stretch, rng)
-        return rearrange(track, "t j c -> t (j c)").astype(np.float32)
+        clips, mirrors, throws, offsets = zip(*drafts, strict=True)
+        dice, lengths = 2 * np.array(throws) - 1, np.array([[len(clip)] for clip in clips])
+        positions = temporal.positions(lengths, self.frames, self.time_jitter * dice[:, :3])
+        tracks = joints.normalise(joints.interpolate(clips, positions), layout)
+        tracks = joints.mirror(tracks, layout, np.array(mirrors))
+        tracks = joints.restyle(
+            tracks, self.centring, self.reach, dice[:, 3:7], self.offset * np.array(offsets)
+        )
+        tracks = joints.perturb(tracks, self.degrees, self.stretch, dice[:, 7:])
+        return rearrange(tracks, "b t j c -> b t (j c)")
 
     def views(self, frames: Frames, content: str, mirror: bool) -> np.ndarray:
-        return self.example(frames, content, mirror, None)[None]
+        clip = frames[:]
+        unchanged = _TrackDraft(clip, mirror, np.full(13, 0.5), np.zeros(clip.shape[1:], np.float32))
+        return self.finish([unchanged], content)
 
 
 Sampling = Snippets | Volume | Track
