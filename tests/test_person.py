@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import pytest
 from scipy.io import loadmat
+from scipy.signal import savgol_filter
 
 from gesture_jax.errors import ClipError, UserError
 from gesture_jax.formats.video import read_video
@@ -179,6 +180,7 @@ def test_short_gaps_are_bridged_and_long_ones_are_not():
 def test_smoothing_damps_jitter_but_keeps_a_fast_wave():
     wave = np.sin(2 * np.pi * np.arange(200) / 8)[:, None, None]  # about 2 Hz at 15 frames a second
     noise = np.random.default_rng(0).normal(size=wave.shape)
+    np.testing.assert_allclose(smoothed(noise), savgol_filter(noise, 5, 2, axis=0), atol=1e-9)
     assert smoothed(wave).std() > 0.95 * wave.std()
     assert np.diff(smoothed(noise), axis=0).std() < 0.6 * np.diff(noise, axis=0).std()
 

@@ -4,10 +4,9 @@ A folder may come from anyone, so all that is read from it is checked before it 
 """
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +66,8 @@ def load_model(folder: Path) -> SavedModel:
         shapes = {name: _stream_shapes(manifest, name) for name in manifest.streams}
     streams = {name: _load_weights(folder, _stream_file(name), shapes[name]) for name in manifest.streams}
     scores = jax.ShapeDtypeStruct((1, len(streams), len(manifest.classes)), np.float32)
-    fusion = _load_weights(folder, FUSION, _shapes(FUSERS[manifest.fusion](manifest.members).init, scores))
+    fuser = FUSERS[manifest.fusion](manifest.members)
+    fusion = _load_weights(folder, FUSION, jax.eval_shape(fuser.init, jax.random.key(0), scores))
     return SavedModel(manifest, streams, Fusion(manifest.fusion, manifest.members, fusion))
 
 
@@ -97,20 +97,17 @@ def _verify(folder: Path, name: str, content: bytes) -> None:
         raise ValueError(f"its checksum is not the one in {CHECKSUMS}")
 
 
-def _shapes(init: Callable[..., Any], example: jax.ShapeDtypeStruct) -> dict[str, jax.ShapeDtypeStruct]:
-    return flatten_dict(jax.eval_shape(lambda x: init(jax.random.key(0), x), example), sep="/")
-
-
-def _stream_shapes(manifest: Manifest, name: str) -> dict[str, jax.ShapeDtypeStruct]:
-    example = manifest.streams[name].example(manifest.modalities)
+def _stream_shapes(manifest: Manifest, name: str) -> Variables:
+    stream = manifest.streams[name]
     try:
-        init = partial(manifest.classifier(name).init, train=False)
-        return _shapes(init, example.update(shape=(1, *example.shape)))
+        return stream.variable_shapes(manifest.modalities, len(manifest.classes))
     except Exception as error:  # each layer has its own way to refuse an input that is too small
-        raise ValueError(f"the {name} stream's network cannot take an input of {example.shape}") from error
+        shape = stream.example(manifest.modalities).shape
+        raise ValueError(f"the {name} stream's network cannot take an input of {shape}") from error
 
 
-def _load_weights(folder: Path, name: str, expected: Mapping[str, jax.ShapeDtypeStruct]) -> Variables:
+def _load_weights(folder: Path, name: str, shapes: Variables) -> Variables:
+    expected = flatten_dict(shapes, sep="/")
     with _reading(folder, name) as content:
         _verify(folder, name, content)
         try:

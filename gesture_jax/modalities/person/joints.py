@@ -1,15 +1,19 @@
-"""From BlazePose's landmarks in some frames to steady Human3.6M joints."""
+"""From BlazePose's landmarks in some frames to steady Human3.6M joints.
+
+SciPy could bridge and smooth them, but importing those parts of it would add a second to every `predict`.
+"""
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.interpolate import make_interp_spline
-from scipy.signal import savgol_filter
 
 from gesture_jax.modalities.person.sighting import ANKLES, EARS, ELBOWS, HIPS, KNEES, NOSE, SHOULDERS, WRISTS
 from gesture_jax.transforms.body import LAYOUTS
 
 MAX_GAP = 6  # frames that are bridged
 WINDOW = 5  # frames
+
+_POWERS = np.vander(np.arange(WINDOW), 3)
+_PARABOLA = _POWERS @ np.linalg.pinv(_POWERS)  # from a window's values to those of its best parabola
 
 
 def to_h36m(landmarks: Float[np.ndarray, "time 33 axes"]) -> Float[np.ndarray, "time 17 axes"]:
@@ -43,11 +47,15 @@ def bridged(
     frames: Int[np.ndarray, " seen"], points: Float[np.ndarray, "seen n axes"]
 ) -> Float[np.ndarray, "time n axes"]:
     """The points in every frame from the first to the last, moving straight through the gaps."""
-    if len(frames) == 1:
-        return points
-    return make_interp_spline(frames, points, k=1)(np.arange(frames[0], frames[-1] + 1))
+    places = np.interp(np.arange(frames[0], frames[-1] + 1), frames, np.arange(len(frames)))
+    before, after = points[np.floor(places).astype(int)], points[np.ceil(places).astype(int)]
+    return before + (after - before) * (places % 1)[:, None, None]
 
 
 def smoothed(points: Float[np.ndarray, "time n axes"]) -> Float[np.ndarray, "time n axes"]:
     """Fits a parabola around each frame, which damps jitter but, unlike an average, keeps a wave's peaks."""
-    return savgol_filter(points, WINDOW, 2, axis=0) if len(points) >= WINDOW else points
+    if len(points) < WINDOW:
+        return points
+    times = np.arange(len(points))
+    starts = np.clip(times - WINDOW // 2, 0, len(points) - WINDOW)
+    return np.einsum("tw,twna->tna", _PARABOLA[times - starts], points[starts[:, None] + np.arange(WINDOW)])
