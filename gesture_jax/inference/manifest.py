@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar
 
 from annotated_types import Interval, MinLen
@@ -61,8 +61,13 @@ class Manifest:
         return count * (sampling.test_crops if sampling.kind == "volume" else 1), *shape
 
     def to_json(self) -> bytes:
-        local = {"modalities": {"person": {"weights"}}}  # a folder on this machine
-        return TypeAdapter(Manifest).dump_json(self, indent=2, exclude=local)
+        # `weights` is a folder on this machine.
+        left_out = {"weights"} if self.modalities.person.extractor else {"weights", "extractor"}
+        return TypeAdapter(Manifest).dump_json(self, indent=2, exclude={"modalities": {"person": left_out}})
+
+    def with_extractor(self, folder: str) -> "Manifest":
+        person = replace(self.modalities.person, extractor=folder)
+        return replace(self, modalities=replace(self.modalities, person=person))
 
     @classmethod
     def from_json(cls, text: bytes) -> "Manifest":

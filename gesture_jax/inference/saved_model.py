@@ -21,10 +21,12 @@ from gesture_jax.evaluation.fusers import FUSERS
 from gesture_jax.evaluation.fusion import Fusion
 from gesture_jax.formats.weights import save_tree
 from gesture_jax.inference.manifest import Manifest
+from gesture_jax.modalities.learned.files import MODELS, file_name, find_file
 from gesture_jax.paths import atomic, write_text
 
 MANIFEST = "model.json"
 FUSION = "fusion.safetensors"
+EXTRACTOR = "extractor"  # a folder with the person extractor's networks, unless that is BlazePose
 CHECKSUMS = "SHA256SUMS"  # as `sha256sum` writes and checks them
 
 Variables = dict[str, Any]
@@ -47,8 +49,15 @@ def _checksum_line(name: str, content: bytes) -> str:
 
 def save_model(folder: Path, manifest: Manifest, streams: Mapping[str, Variables], fusion: Variables) -> None:
     """Writes the manifest last, so that a folder that has one is whole."""
-    text = manifest.to_json()
+    person = manifest.modalities.person
+    carried = person.extractor and any(s.modality in person.codecs for s in manifest.streams.values())
+    text = manifest.with_extractor(EXTRACTOR if carried else "").to_json()
     lines = [_checksum_line(MANIFEST, text)]
+    for model in MODELS if carried else ():
+        name, content = f"{EXTRACTOR}/{file_name(model)}", find_file(person.extractor, model).read_bytes()
+        with atomic(folder / name) as partial_file:
+            partial_file.write_bytes(content)
+        lines.append(_checksum_line(name, content))
     for name, variables in {FUSION: fusion, **{_stream_file(s): v for s, v in streams.items()}}.items():
         save_tree(folder / name, variables)
         lines.append(_checksum_line(name, (folder / name).read_bytes()))
@@ -64,6 +73,11 @@ def load_model(folder: Path) -> SavedModel:
         manifest = Manifest.from_json(text)
         _verify(folder, MANIFEST, text)
         shapes = {name: _stream_shapes(manifest, name) for name in manifest.streams}
+    if manifest.modalities.person.extractor:  # whatever path it names, only the folder's own is read
+        for name in (f"{EXTRACTOR}/{file_name(model)}" for model in MODELS):
+            with _reading(folder, name) as content:
+                _verify(folder, name, content)
+        manifest = manifest.with_extractor(str(folder.absolute() / EXTRACTOR))
     streams = {name: _load_weights(folder, _stream_file(name), shapes[name]) for name in manifest.streams}
     scores = jax.ShapeDtypeStruct((1, len(streams), len(manifest.classes)), np.float32)
     fuser = FUSERS[manifest.fusion](manifest.members)

@@ -110,6 +110,6 @@ class PersonObserver(PictureObserver):
 def observer_for(wanted: Collection[str], modalities: Modalities) -> PictureObserver:
     """The observer that suits a model whose streams read the `wanted` modalities."""
     of_person = set(wanted) & set(modalities.person.codecs)
-    if not of_person:
+    if not of_person or modalities.person.extractor:  # a trained extractor takes whole clips
         return PictureObserver()
     return PersonObserver(BlazePose(modalities.person.weights), pose_only=of_person == {"pose"})

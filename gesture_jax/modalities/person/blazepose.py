@@ -20,8 +20,9 @@ from gesture_jax.transforms.joints import Joints
 class BlazePose:
     """An Extractor. Instances share their process's interpreters, so call them from one thread at a time."""
 
-    def __init__(self, weights: str = "") -> None:
+    def __init__(self, weights: str = "", skip: bool = True) -> None:
         self.weights = weights
+        self.skip = skip  # frames that differ little from the last one looked at
 
     def __call__(self, video: Video) -> Target:
         return to_target(self.track(video), *video.shape[:3])
@@ -29,7 +30,7 @@ class BlazePose:
     def track(self, video: Video) -> Track:
         """The target's 33 landmarks and mask in the frames where they are seen, not yet smoothed."""
         detect, look = _networks(self.weights)
-        return track_target(video, partial(newcomers, detect, look), look, skip=True)
+        return track_target(video, partial(newcomers, detect, look), look, skip=self.skip)
 
     def follower(self) -> Follower:
         """For frames that come one at a time."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -24,6 +25,14 @@ CENTRE_WIDTH = 0.18  # the standard deviation of `centrality`, in frame widths
 Track = dict[int, Sighting]  # by frame
 Look = Callable[[Frame, Region], Sighting]
 Search = Callable[[Frame, Sequence[Sighting]], list[Sighting]]
+
+
+class Located(Protocol):
+    @property
+    def region(self) -> Region: ...
+
+
+Someone = TypeVar("Someone", bound=Located)
 
 
 class Trail:
@@ -75,17 +84,17 @@ def track_target(video: Video, search: Search, look: Look, skip: bool = False) -
     return choose(tracks, width)
 
 
-def centrality(person: Sighting, width: int) -> float:
+def centrality(person: Located, width: int) -> float:
     """1 in the middle of the picture, falling towards 0 at its left and right edges."""
     return math.exp(-0.5 * ((person.region.centre[0] / width - 0.5) / CENTRE_WIDTH) ** 2)
 
 
-def prominence(person: Sighting, width: int) -> float:
+def prominence(person: Located, width: int) -> float:
     """Position decides; among people who are about equally central, the larger is nearer the camera."""
     return centrality(person, width) * person.region.side
 
 
-def choose(tracks: Sequence[Track], width: int) -> Track:
+def choose(tracks: Sequence[dict[int, Someone]], width: int) -> dict[int, Someone]:
     """Each frame votes for its most prominent person. A vote for someone near the edge counts for little."""
     votes = np.zeros(len(tracks))
     for frame in set().union(*tracks):
