@@ -3,9 +3,11 @@
 Sizes and operations are counted from the traced programs. Nothing runs, and no accelerator is needed.
 
 python -m benchmarks.scale
+python -m benchmarks.scale STREAM ...    # instead, compiles these for this machine, with and without `remat`
 """
 
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +20,7 @@ from gesture_jax.experiment.config import load_settings
 from gesture_jax.modalities.catalogue import MODALITIES
 from gesture_jax.recipes.catalogue import RECIPES
 from gesture_jax.training.program import Program
-from gesture_jax.training.sharding import AXES
+from gesture_jax.training.sharding import AXES, make_mesh
 
 DEVICES = (8, 64, 256)
 CLASSES = 249  # IsoGD's
@@ -95,7 +97,7 @@ def rows(program: Program, frames: int) -> Rows:
     table = Rows(
         [f"{state / 1e6:,.0f} ({sharded / 1e6:,.0f})", f"{kept / 1e6:,.0f} ({least / 1e6:,.0f})"],
         [f"{weights / 4e6:.1f}"],
-        [f"{flops / 1e9:,.0f}", str(frames)],
+        [f"{flops / 1e9:,.0f}", str(frames)] if frames else ["", ""],
     )
     for devices in DEVICES:
         spread = replace(program, mesh=pod(devices))
@@ -109,7 +111,19 @@ def rows(program: Program, frames: int) -> Rows:
     return table
 
 
-def main() -> None:
+def print_compiled_memory(stream: str) -> None:
+    for remat in ("false", "true"):
+        settings = load_settings(f"isogd:streams={stream}", {f"streams.{stream}.train.remat": remat})
+        program = settings.program(stream, CLASSES, make_mesh())
+        memory: Any = program.trace().lower().compile().memory_analysis()
+        megabytes = memory.temp_size_in_bytes / 1e6
+        print(
+            f"{stream}, {program.device_batch} clips at a time, remat={remat}: {megabytes:,.0f} MB",
+            flush=True,
+        )
+
+
+def print_tables() -> None:
     with as_on_tpu():
         alike: dict[Any, tuple[list[str], Program, int]] = {}
         for name, program, frames in full_size_programs(pod(DEVICES[0])):
@@ -129,4 +143,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    for stream in sys.argv[1:]:
+        print_compiled_memory(stream)
+    if not sys.argv[1:]:
+        print_tables()

@@ -73,7 +73,8 @@ def from_first(action: Callable[[], T]) -> T:
     from flax.serialization import msgpack_restore, msgpack_serialize
     from jax.experimental.multihost_utils import broadcast_one_to_all
 
-    packed = msgpack_serialize(action()) if is_first() else b""  # type: ignore[arg-type]
+    # Without `in_place`, Flax copies the result, and so sorts its keys.
+    packed = msgpack_serialize(action(), in_place=True) if is_first() else b""  # type: ignore[arg-type]
     size, small = gather((len(packed), packed.hex() if len(packed) < 1000 else ""))[0]
     if small:
         return msgpack_restore(bytes.fromhex(small))

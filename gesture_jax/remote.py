@@ -51,9 +51,10 @@ def download(url: str, path: Path) -> None:
 
         names = {name: PurePosixPath(name).relative_to(root) for name in store.find(root)}
         wanted = {path / below: name for name, below in names.items() if _shown(below) and name[-1] != "/"}
-        for stale in sorted({path, *path.rglob("*")} - wanted.keys(), reverse=True):
+        needed = {entry for file in wanted for entry in (file, *file.parents)}
+        for stale in sorted({path, *path.rglob("*")} - needed, reverse=True):
             if _shown(stale.relative_to(path)):
-                with suppress(OSError):  # a folder that is still in use
+                with suppress(OSError):  # a folder that still holds a hidden file
                     stale.rmdir() if stale.is_dir() else stale.unlink()
         list(pool.map(update, wanted))
 

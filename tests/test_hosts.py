@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import jax
+import matplotlib
 import numpy as np
 import pytest
 
@@ -30,6 +31,7 @@ OVERRIDES = {
     "streams.skeleton.dropout": "0",
     "streams.skeleton.train.optimizer": "sgd",  # Adam would magnify the rounding of the smallest gradients
     "streams.skeleton.train.learning_rate": "0.05",
+    "streams.skeleton.train.steps": "25",
     "data.dir": "bucket://store/data",
 }
 
@@ -86,6 +88,7 @@ def launch(arguments, *environments):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     common = os.environ | {"JAX_PLATFORMS": "cpu", "PYTHONPATH": f"{TESTS.parent}{os.pathsep}{TESTS}"}
+    common |= {"XLA_FLAGS": "--xla_backend_optimization_level=0", "OPENBLAS_NUM_THREADS": "1"}  # start sooner
     with ExitStack() as stack:
         processes = []
         for number, own in enumerate(environments):
@@ -118,6 +121,7 @@ def outcome(workdir):
 def store(tmp_path, monkeypatch):
     import bucket  # noqa: F401
 
+    monkeypatch.setenv("MPLCONFIGDIR", matplotlib.get_cachedir())
     monkeypatch.setenv("BUCKET", str(tmp_path / "bucket"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     (tmp_path / "bucket").mkdir()
@@ -130,20 +134,20 @@ def test_two_hosts_stop_at_one_step_and_resume_on_two_or_one_to_the_same_results
         disks = [{"XDG_CACHE_HOME": tmp_path / f"host{number}"} for number in range(2)]
         return launch([MAIN, "--config", CONFIG, *flags, "--workdir", RUN], disks[0], disks[1] | second)
 
-    codes, outputs, errors = on_two(STOP_AT=27)
+    codes, outputs, errors = on_two(STOP_AT=7)
     assert codes == [75, 75], errors
     assert [re.findall(r"built (\d+)", output) for output in outputs] == [["16"], ["15"]]
-    assert steps(outputs[0]) == steps(outputs[1]) == list(range(30))
-    assert "Saved skeleton/holdout_fit at step 30" in errors[0] and "skeleton" not in errors[1]
+    assert steps(outputs[0]) == steps(outputs[1]) == list(range(10))
+    assert "Saved skeleton/holdout_fit at step 10" in errors[0] and "skeleton" not in errors[1]
     for file in store.glob("store%2Frun*"):
         shutil.copy(file, store / file.name.replace("run", "copy", 1))
 
     codes, outputs, errors = on_two()
     assert codes == [0, 0], errors
-    assert steps(outputs[0]) == list(range(30, 100))
+    assert steps(outputs[0]) == list(range(10, 25))
     assert f"Report: {RUN}/report.html" in outputs[0]
     # The second host printed nothing of its own, and read half of each batch of 8, in scoring too.
-    assert set(outputs[1].splitlines()) == {"read 4 of 8", *(f"step {n}" for n in range(30, 100))}
+    assert set(outputs[1].splitlines()) == {"read 4 of 8", *(f"step {n}" for n in range(10, 25))}
     assert not list(store.glob("store%2Frun*checkpoints*"))
 
     settings = load_settings(CONFIG, OVERRIDES)

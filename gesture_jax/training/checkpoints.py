@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from orbax.checkpoint import v1 as ocp
 
 from gesture_jax import hosts, paths
 from gesture_jax.training.sharding import place
@@ -42,8 +43,6 @@ class Checkpoints:
         self.latest_step: int = hosts.from_first(self._open)
 
     def _open(self) -> int:
-        from orbax.checkpoint import v1 as ocp  # slow to import, and a finished run does without
-
         if paths.url(self._folder):
             shutil.rmtree(self._folder, ignore_errors=True)
             if _archive(self._folder).exists():
