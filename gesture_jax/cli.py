@@ -46,12 +46,12 @@ def parse_with_config(parser: argparse.ArgumentParser, argv: Sequence[str] | Non
     for flag in flags:
         parser.add_argument(flag, dest=flag, help=argparse.SUPPRESS)
     args = parser.parse_args(argv)
-    _search_current_folder_last()
+    search_current_folder_last()
     args.overrides = {flag.removeprefix(_OVERRIDE): getattr(args, flag) for flag in flags}
     return args
 
 
-def _search_current_folder_last() -> None:
+def search_current_folder_last() -> None:
     """Lets configs name the user's own modules, without their `configs` or `data_builders` hiding ours."""
     ours, here = str(Path(__file__).resolve().parents[1]), str(Path.cwd())
     if here != ours:
