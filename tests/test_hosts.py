@@ -17,6 +17,7 @@ import jax
 import matplotlib
 import numpy as np
 import pytest
+from recordings import InProcess, joint_frames, msr_skeleton, stored, write
 
 from gesture_jax import job, paths
 from gesture_jax.errors import UserError
@@ -213,3 +214,19 @@ def test_a_twin_follows_its_folder_in_the_store(store):
         paths.local("bucket://store/../..")
     with pytest.raises(UserError, match="Cannot use nothing://store/run"):
         paths.pull(paths.local("nothing://store/run"))
+
+
+def test_a_new_machine_finds_the_dataset_that_another_built_from_a_store(store, tmp_path, monkeypatch):
+    for subject in (1, 2):
+        name = f"store%2Fraw%2Fa01_s0{subject}_e01_skeleton.txt"
+        write(store / name, msr_skeleton(joint_frames(2, seed=subject)[:, None]))
+    remote = {"data.source": "bucket://store/raw", "data.dir": "bucket://store/data"}
+    made = []
+    for machine in ("old", "new"):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / machine))
+        monkeypatch.setattr("gesture_jax.experiment.settings.run_locally", runner := InProcess())
+        dataset = load_settings("msr_daily:streams=skeleton", remote).build()
+        frames = stored(dataset, "skeleton", "a01_s02_e01")
+        np.testing.assert_allclose(frames, joint_frames(2, seed=2), atol=1e-5)
+        made.append(len(runner.made))
+    assert made == [2, 0]

@@ -96,6 +96,10 @@ def test_a_batch_is_rounded_up_to_divide(devices, expected):
     assert replace(SGD, batch_size=30, passes=10).split_batch(devices) == expected
 
 
+def test_a_larger_device_takes_fewer_passes():
+    assert replace(SGD, batch_size=128, passes=16).split_batch(devices=1, room=8) == (128, 2)
+
+
 def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(tmp_path):
     def poisoned(size, first):
         for step in range(first, 50):
