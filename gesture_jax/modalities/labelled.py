@@ -12,7 +12,7 @@ from gesture_jax.formats.video import Video
 from gesture_jax.limits import Count
 from gesture_jax.modalities.person.target import NOBODY, Target, target_frames
 from gesture_jax.modalities.producer import Inputs, Producer
-from gesture_jax.modalities.target_person import Person
+from gesture_jax.modalities.target_person import EXTRACTION_SIDE
 from gesture_jax.transforms.spatial import zoom
 
 
@@ -22,14 +22,17 @@ class Labelled(Producer):
 
     needs = "video"
     codecs: ClassVar = {"frames": encoding.COLOUR, "masks": encoding.LOSSLESS, "joints": encoding.POINTS}
-    revision = Person.revision
 
     size: Count = 480  # the frames' short side, at most
     weights: str = field(default="", compare=False)  # as `Person.weights`
 
     def load(self, inputs: Inputs) -> tuple[Video, Target]:
-        person = Person(weights=self.weights)
-        return person.extract(person.load(inputs))
+        video = inputs["video"].read(max(self.size, EXTRACTION_SIDE))
+        if "target" in inputs:
+            return video, inputs["target"].read()
+        from gesture_jax.modalities.person.blazepose import BlazePose  # LiteRT loads only when it is used
+
+        return video, BlazePose(self.weights, skip=False)(video)  # interpolated frames would teach its errors
 
     def compute(self, loaded: tuple[Video, Target]) -> dict[str, np.ndarray]:
         """`joints` holds x, y, and 1 where the joint is known."""

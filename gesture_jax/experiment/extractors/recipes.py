@@ -38,7 +38,7 @@ def _refinenet(small: bool) -> tuple[Parts, Schedule]:
 
 def _hourglass(small: bool) -> tuple[Joints, Schedule]:
     if small:
-        schedule = replace(_ADAM, learning_rate=6e-3, batch_size=12, steps=2400, weight_decay=0.02)
+        schedule = replace(_ADAM, learning_rate=6e-3, batch_size=12, steps=1200, weight_decay=0.02)
         return Joints(network="hourglass_small", size=96), schedule
     return Joints(network="hourglass", size=256), replace(_ADAM, passes=4, steps=100_000, weight_decay=0.01)
 
@@ -48,7 +48,7 @@ def _pose3d(small: bool) -> tuple[Poses, Schedule]:
         lesson = Poses(
             network="pose3d_small", size=5, smoothness=0.45, cameras=Cameras(degrees=20, distance=0.1)
         )
-        return lesson, replace(_ADAM, learning_rate=0.01, steps=5000, weight_decay=0.05)
+        return lesson, replace(_ADAM, learning_rate=0.01, steps=3000, weight_decay=0.05)
     lesson = Poses(
         network="pose3d", size=5, smoothness=5.0, dropout=0.5, cameras=Cameras(degrees=90, distance=0.4)
     )
