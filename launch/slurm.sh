@@ -48,8 +48,8 @@ say "Submitted job $job. It logs to slurm-$job.out unless --output says otherwis
 
 cancel() {
   say "Cancelling job $job. The same command resumes it."
-  scancel "$job"
   kill "$sbatch" 2>/dev/null || true
+  scancel "$job" || die "Job $job may still be running. To stop it: scancel $job"
   exit "$PREEMPTED"
 }
 trap cancel TERM INT HUP

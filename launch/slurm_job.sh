@@ -29,6 +29,10 @@ task() {
 batch() {
   local status=0 ended=''
   export coordinator=$SLURMD_NODENAME:$((20000 + SLURM_JOB_ID % 10000)) # task 0 runs on this node
+  # Debian and Ubuntu resolve a machine's own name to loopback, where other nodes could not reach it.
+  if ((${SLURM_JOB_NUM_NODES:-1} > 1)) && [[ $(getent ahostsv4 "$SLURMD_NODENAME") == 127.* ]]; then
+    export JAX_COORDINATOR_BIND_ADDRESS=0.0.0.0:${coordinator##*:}
+  fi
   # From Slurm 22.05 to 23.11, srun does not inherit this from sbatch.
   [[ -z ${SLURM_CPUS_PER_TASK:-} ]] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
 

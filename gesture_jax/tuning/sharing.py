@@ -1,0 +1,47 @@
+"""Lets a trial take a stream from another trial that trained it with the same settings."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gesture_jax import paths
+from gesture_jax.data.clip import Clip
+from gesture_jax.experiment.unit import Unit
+from gesture_jax.experiment.workdir import deciding
+from gesture_jax.training.loop import WEIGHTS
+
+_FILES = ("history.json", WEIGHTS, "validation_scores.npz")
+
+
+def _entry(workdir: Path, unit: Unit, held_out: Sequence[Clip]) -> Path:
+    """The file that names a trained unit like this one. It is named after all that decides the scores."""
+    recipe = replace(unit.recipe, weight=1.0, vote="mean")  # these matter only to fusion
+    alone = replace(unit.context.settings, streams={unit.stream: recipe}, refit=False)
+    clips = [[clip.id for clip in side] for side in (unit.clips, held_out)]
+    identity = json.dumps([deciding(alone), clips, list(unit.context.classes)])
+    return workdir / "trained" / hashlib.sha256(identity.encode()).hexdigest()[:16]
+
+
+def offer(workdir: Path, unit: Unit, held_out: Sequence[Clip]) -> None:
+    paths.write_text(_entry(workdir, unit, held_out), unit.folder.relative_to(workdir).as_posix())
+
+
+def borrow(workdir: Path, unit: Unit, held_out: Sequence[Clip]) -> bool:
+    """Fills the unit's folder if another trial has offered its like."""
+    paths.pull(entry := _entry(workdir, unit, held_out))
+    if not entry.exists() or (lender := workdir / entry.read_text(encoding="utf-8")) == unit.folder:
+        return False
+    for name in _FILES:
+        paths.pull(lender / name)
+    if not all((lender / name).exists() for name in _FILES):  # deleted, to make room
+        return False
+    for name in _FILES:
+        with paths.atomic(unit.folder / name) as partial:
+            try:
+                partial.hardlink_to(lender / name)
+            except OSError:
+                shutil.copyfile(lender / name, partial)
+    return True
