@@ -7,7 +7,7 @@ Each gives random examples for training, and fixed views for scoring. An example
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from annotated_types import Interval, MinLen
@@ -29,11 +29,20 @@ class Frames(Protocol):
 Pictures = Sequence[np.ndarray]
 
 
-def _pick(frames: Frames, indices: np.ndarray) -> Pictures:
-    """Decodes each frame once, and copies none."""
-    wanted = indices.ravel().tolist()
-    decoded = {index: frames[index] for index in dict.fromkeys(wanted)}
-    return [decoded[index] for index in wanted]
+class _Picked(Sequence[np.ndarray]):
+    """Some frames, each decoded just before it is cropped, while it is still in the CPU's cache."""
+
+    def __init__(self, frames: Frames, indices: np.ndarray) -> None:
+        self._frames, self._indices = frames, indices.ravel().tolist()
+        self._last = self._indices[0], frames[self._indices[0]]
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, place: Any) -> Any:
+        if (index := self._indices[place]) != self._last[0]:
+            self._last = index, self._frames[index]
+        return self._last[1]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +67,7 @@ class _Pictures:
         return self._cut(frames, box, content, mirror)
 
     def _fixed_crops(self, frames: Pictures, content: str, mirror: bool) -> np.ndarray:
+        frames = list(frames)  # decoded once for all crops
         boxes = spatial.fixed_boxes(frames[0].shape[0], frames[0].shape[1], self.test_scale)[
             : self.test_crops
         ]
@@ -78,11 +88,11 @@ class Snippets(_Pictures):
 
     def draft(self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator) -> np.ndarray:
         indices = temporal.snippets(len(frames), self.segments, self.stack, rng)
-        return as_channels(self._random_crop(_pick(frames, indices), content, mirror, rng), self.stack)
+        return as_channels(self._random_crop(_Picked(frames, indices), content, mirror, rng), self.stack)
 
     def views(self, frames: Frames, content: str, mirror: bool) -> np.ndarray:
         indices = temporal.snippets(len(frames), self.test_segments, self.stack)
-        crops = self._fixed_crops(_pick(frames, indices), content, mirror)
+        crops = self._fixed_crops(_Picked(frames, indices), content, mirror)
         return as_channels(rearrange(crops, "v t h w c -> (v t) h w c"), self.stack)[:, None]
 
 
@@ -98,7 +108,7 @@ class Volume(_Pictures):
         return self.frames, self.size, self.size, PIXELS[content].channels
 
     def _resample(self, frames: Frames, rng: np.random.Generator | None = None) -> Pictures:
-        return _pick(frames, temporal.nearest(len(frames), self.frames, self.time_jitter, rng))
+        return _Picked(frames, temporal.nearest(len(frames), self.frames, self.time_jitter, rng))
 
     def draft(self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator) -> np.ndarray:
         return self._random_crop(self._resample(frames, rng), content, mirror, rng)
