@@ -87,11 +87,11 @@ def _testing_on(name: str, clips: Sequence[Clip], ids: Collection[str]) -> Fold:
     return Fold(name, *_partition(clips, lambda clip: clip.id in ids))
 
 
-def cross_validation(clips: Sequence[Clip]) -> list[Fold]:
-    """Five stratified folds. They are by subject unless most classes were performed by only one."""
+def cross_validation(clips: Sequence[Clip], count: int = FOLDS) -> list[Fold]:
+    """Stratified folds. They are by subject unless most classes were performed by only one."""
     performers = Counter(label for label, _ in {(clip.label, _by_subject(clip)) for clip in clips})
     shared = 2 * sum(count > 1 for count in performers.values()) > len(performers)
-    parts = _deal(clips, FOLDS, _by_subject if shared else _by_footage)
+    parts = _deal(clips, count, _by_subject if shared else _by_footage)
     return [_testing_on(f"fold_{number}", clips, ids) for number, ids in enumerate(parts, 1)]
 
 
@@ -122,6 +122,21 @@ def given_splits(clips: Sequence[Clip]) -> list[Fold]:
     if validation:
         return [Fold("holdout", train, validation, stand_in="the validation split")]
     return [replace(holdout(train)[0], stand_in="clips held out of the training split")]
+
+
+def out_of_fold(clips: Sequence[Clip], count: int) -> list[tuple[list[Clip], list[Clip]]]:
+    """Up to `count` divisions into clips to fit and to validate on, which hold out each clip once.
+
+    A clip is not held out where that would leave its class with nothing to fit.
+    """
+
+    def divide(fold: Fold) -> tuple[list[Clip], list[Clip]]:
+        learnt = {clip.label for clip in fold.train}
+        kept = {clip.footage for clip in fold.test if clip.label not in learnt}
+        held = {clip.id for clip in fold.test if clip.footage not in kept}
+        return _partition(clips, lambda clip: clip.id in held)
+
+    return [parts for parts in map(divide, cross_validation(clips, count)) if parts[1]] or [(list(clips), [])]
 
 
 def split_validation(clips: Sequence[Clip], seed: int) -> tuple[list[Clip], list[Clip]]:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from gesture_jax.data.clip import Clip
-from gesture_jax.data.protocols import split_validation
+from gesture_jax.data.protocols import out_of_fold, split_validation
 from gesture_jax.evaluation.fusers import DEPTH_SALIENCY
 from gesture_jax.evaluation.fusion import Fusions, fit_fusions
 from gesture_jax.evaluation.metrics import accuracy
@@ -71,16 +71,28 @@ def _svm(context: Context, units: Mapping[str, Unit], test: Sequence[str]) -> np
     return svm_scores(train_features, np.array(context.labels(clips)), test_features).argmax(axis=1)
 
 
+def validation_parts(
+    settings: Settings, name: str, train: Sequence[Clip], given: Sequence[Clip]
+) -> dict[str, tuple[Sequence[Clip], Sequence[Clip]]]:
+    """By the name of each unit that is validated, the clips that it fits and those held out from it."""
+    if given or settings.validation_folds == 1:
+        return {f"{name}_fit": (train, given) if given else split_validation(train, settings.seed)}
+    parts = out_of_fold(train, settings.validation_folds)
+    return {f"{name}_fit_{number}": part for number, part in enumerate(parts, 1)}
+
+
 def run_fold(
     context: Context, name: str, train: Sequence[Clip], test: Sequence[str], given: Sequence[Clip] = ()
 ) -> FoldRun:
-    """Validates on the `given` clips, which no network trains on, or else on a part of `train`."""
+    """Validates on the `given` clips, which no network trains on, or else on parts of `train`."""
     settings = context.settings
-    fit, validation = (train, given) if given else split_validation(train, settings.seed)
-    units = context.units(f"{name}_fit", fit)
-    held_out = HeldOut(
-        stacked_scores(units, "validation", _ids(validation)), np.array(context.labels(validation))
-    )
+    validation: list[Clip] = []
+    parts = []
+    for part, (fit, held) in validation_parts(settings, name, train, given).items():
+        units = context.units(part, fit)
+        parts.append(stacked_scores(units, "validation", _ids(held)))
+        validation += held
+    held_out = HeldOut(np.concatenate(parts), np.array(context.labels(validation)))
     subjects = [clip.subject for clip in validation]
     fusions = fit_fusions(settings.members, held_out.scores, held_out.labels, settings.seed, subjects)
     if settings.refit and len(fit) < len(train):
