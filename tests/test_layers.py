@@ -4,9 +4,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from gesture_jax.models.convolution import cpu_conv, plain_conv
+from gesture_jax.models.convolution import accelerator_conv, cpu_conv, plain_conv
 from gesture_jax.models.layers import Conv, max_pool
-from gesture_jax.models.pooling import cpu_max_pool, plain_max_pool
+from gesture_jax.models.lstm import layer_by_layer, wavefront
+from gesture_jax.models.pooling import blur, window_max
 
 
 def normal(*shape):
@@ -72,10 +73,30 @@ def test_cpu_convolution_in_bfloat16_stays_close_to_float32():
         ((8, 9), ((3, 3), (2, 2), ((0, 0), (0, 0)))),
     ],
 )
-def test_cpu_pooling_equals_the_plain_one(shape, options):
-    assert_equal(
-        lambda x: cpu_max_pool(x, *options), lambda x: plain_max_pool(x, *options), normal(2, *shape, 3)
-    )
+def test_max_pooling_equals_flax(shape, options):
+    assert_equal(lambda x: window_max(x, *options), lambda x: nn.max_pool(x, *options), normal(2, *shape, 3))
+
+
+def test_blurring_equals_average_pooling():
+    assert_equal(blur, lambda x: nn.avg_pool(x, (3, 3), padding="SAME"), normal(2, 5, 4, 3))
+
+
+@pytest.mark.parametrize("ours", [layer_by_layer, wavefront])
+def test_the_lstm_and_its_gradients_equal_a_plain_loop(ours):
+    def plain(x, layers):
+        for kernel, bias, recurrent in layers:
+            cell, hidden = np.zeros((2, 3), np.float32), [np.zeros((2, 3), np.float32)]
+            for frame in x:
+                i, f, g, o = jnp.split(frame @ kernel + bias + hidden[-1] @ recurrent, 4, axis=-1)
+                cell = nn.sigmoid(f) * cell + nn.sigmoid(i) * nn.tanh(g)
+                hidden.append(nn.sigmoid(o) * nn.tanh(cell))
+            x = jnp.stack(hidden[1:])
+        return x
+
+    def on_packed(run):
+        return lambda x, first, rest: run(x, [(w[:-4], w[-4], w[-3:]) for w in (first, *rest)])
+
+    assert_equal(on_packed(ours), on_packed(plain), normal(3, 2, 5), normal(9, 12), normal(2, 7, 12))
 
 
 def test_tied_maxima_share_one_gradient():
@@ -99,4 +120,3 @@ def test_the_layers_equal_flax_on_every_backend(backend, monkeypatch):
 
     x = normal(2, 4, 8, 8, 4)
     assert_equal(ours, flax, x, params["kernel"])
-    assert ("reduce_window" in str(jax.make_jaxpr(ours)(x, params["kernel"]))) == (backend != "cpu")

@@ -38,11 +38,21 @@ def plain_conv(
     )
 
 
+def accelerator_conv(
+    x: Float[Array, "b *space c"], kernel: Float[Array, "*window i o"], strides: Sizes, padding: Sizes
+) -> Float[Array, "b *out o"]:
+    """Equal to `plain_conv`."""
+    kernel = _merge_groups(kernel, x.shape[-1] // kernel.shape[-2], 64)
+    if len(strides) == 3 and x.shape[-1] < 8:
+        return _time_as_channels(plain_conv, x, kernel, strides, padding)
+    return plain_conv(x, kernel, strides, padding)
+
+
 def cpu_conv(
     x: Float[Array, "b *space c"], kernel: Float[Array, "*window i o"], strides: Sizes, padding: Sizes
 ) -> Float[Array, "b *out o"]:
     """Equal to `plain_conv`."""
-    kernel = _merge_groups(kernel, groups=x.shape[-1] // kernel.shape[-2])
+    kernel = _merge_groups(kernel, x.shape[-1] // kernel.shape[-2], GROUP_WIDTH)
     groups = x.shape[-1] // kernel.shape[-2]
     if groups > 1:
         pairs = [rearrange(array, "... (g c) -> g ... c", g=groups) for array in (x, kernel)]
@@ -54,19 +64,24 @@ def cpu_conv(
         return y.reshape(*x.shape[:-1], -1)
     if len(strides) == 2:
         return _conv2d(x, kernel, strides, padding)
+    return _time_as_channels(_conv2d, x, kernel, strides, padding)
 
-    # Time taps become channels, and frames join the batch.
+
+def _time_as_channels(conv, x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> Array:
+    """A 3D convolution by a 2D one: time taps become channels, and frames join the batch."""
     x = jnp.pad(x, [(0, 0), (padding[0], padding[0]), (0, 0), (0, 0), (0, 0)])
     span = x.shape[1] - len(kernel) + 1
     taps = [lax.slice_in_dim(x, tap, tap + span, strides[0], axis=1) for tap in range(len(kernel))]
     frames = rearrange(jnp.concatenate(taps, axis=-1), "b t h w c -> (b t) h w c")
-    y = _conv2d(frames, rearrange(kernel, "t h w i o -> h w (t i) o"), strides[1:], padding[1:])
+    y = conv(frames, rearrange(kernel, "t h w i o -> h w (t i) o"), strides[1:], padding[1:])
     return rearrange(y, "(b t) h w c -> b t h w c", b=len(x))
 
 
-def _merge_groups(kernel: Float[Array, "*window i o"], groups: int) -> Float[Array, "*window wider o"]:
+def _merge_groups(
+    kernel: Float[Array, "*window i o"], groups: int, width: int
+) -> Float[Array, "*window wider o"]:
     """Joins neighbouring groups into wider ones with block-diagonal kernels: more work, done much faster."""
-    most = max(1, GROUP_WIDTH // kernel.shape[-2])
+    most = max(1, width // kernel.shape[-2])
     merged = max(n for n in range(1, most + 1) if groups % n == 0)
     # A mask on side-by-side copies keeps the rank low: jaxlib 0.10.2 crashes on reductions of rank 7 and up.
     member = np.arange(kernel.shape[-1]) // (kernel.shape[-1] // groups) % merged

@@ -33,12 +33,12 @@ class Unit(nn.Module):
     thinning: int  # divides every width
 
     @nn.nowrap
-    def conv(self, x: Array, name: str, width: int, window: int | Sizes = 1, stride: int = 1) -> Array:
+    def conv(
+        self, x: Array, name: str, width: int, window: int | Sizes = 1, stride: int = 1, blurred: bool = False
+    ) -> Array:
         """Convolution, BatchNorm and ReLU. The strided ones are unpadded."""
-        layer = ConvNorm(
-            width // self.thinning, window, stride, stride == 1, epsilon=1e-3, frozen=self.frozen, name=name
-        )
-        return nn.relu(layer(x, self.train))
+        layer = partial(ConvNorm, epsilon=1e-3, frozen=self.frozen, blurred=blurred, name=name)
+        return nn.relu(layer(width // self.thinning, window, stride, stride == 1)(x, self.train))
 
     @nn.nowrap
     def chain(self, x: Array, name: str, *layers: tuple) -> Array:
@@ -48,7 +48,7 @@ class Unit(nn.Module):
 
     @nn.nowrap
     def pooled(self, x: Array, width: int) -> Array:
-        return self.conv(nn.avg_pool(x, (3, 3), padding="SAME"), "branch_pool", width)
+        return self.conv(x, "branch_pool", width, blurred=True)
 
 
 class BlockA(Unit):

@@ -8,8 +8,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from gesture_jax.models.convolution import Sizes, cpu_conv, plain_conv
-from gesture_jax.models.pooling import cpu_max_pool, plain_max_pool
+from gesture_jax.models.convolution import Sizes, accelerator_conv, cpu_conv
+from gesture_jax.models.pooling import blur, window_max
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -35,7 +35,7 @@ class Conv(nn.Module):
         padding = tuple(size // 2 if self.padded else 0 for size in window)
         shape = (*window, x.shape[-1] // self.groups, self.features)
         kernel = self.param("kernel", nn.initializers.variance_scaling(2, "fan_in", "uniform"), shape)
-        conv = cpu_conv if jax.default_backend() == "cpu" else plain_conv
+        conv = cpu_conv if jax.default_backend() == "cpu" else accelerator_conv
         y = conv(x, kernel.astype(x.dtype), strides, padding)
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
@@ -53,11 +53,12 @@ class ConvNorm(nn.Module):
     epsilon: float = 1e-5
     initial_scale: float = 1.0
     frozen: bool = False  # BatchNorm keeps its statistics, scale and bias during training
+    blurred: bool = False  # average pooling before a 1x1 convolution, done after it on fewer channels
 
     @nn.compact
     def __call__(self, x: Float[Array, "b *space c"], train: bool) -> Float[Array, "b *out features"]:
         x = Conv(self.features, self.window, self.strides, self.padded, self.groups, name="conv")(x)
-        norm = nn.BatchNorm
+        x, norm = blur(x) if self.blurred else x, nn.BatchNorm
         if self.frozen and not self.is_initializing():
             norm = nn.map_variables(norm, "params", jax.lax.stop_gradient)
         return norm(
@@ -79,8 +80,7 @@ def max_pool(
         pads = tuple(jax.lax.padtype_to_pads(x.shape[1:-1], window, strides, padding))
     else:
         pads = ((padding, padding),) * len(window)
-    pool = cpu_max_pool if jax.default_backend() == "cpu" else plain_max_pool
-    return pool(x, window, strides, pads)
+    return window_max(x, window, strides, pads)
 
 
 class Dropout(nn.Module):

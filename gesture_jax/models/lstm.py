@@ -1,4 +1,4 @@
-"""Stacked LSTM, the network of the pose and skeleton streams."""
+"""Stacked LSTM, the network of the pose and skeleton streams. Gates: input, forget, candidate, output."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from einops import rearrange
+from einops import einsum, rearrange
 
 from gesture_jax.models.layers import classify
 
@@ -19,29 +19,83 @@ if TYPE_CHECKING:
     from gesture_jax.models.layers import Output
 
 
-class LSTMLayer(nn.Module):
-    """One layer with one bias per gate, in the gate order input, forget, candidate, output."""
+def _seen(hidden: Float[Array, "*t layers b w"], rows: int) -> Float[Array, "*t layers b rows"]:
+    """What each layer multiplies by its kernel: its own state, after that of the layer below if any."""
+    if rows == hidden.shape[-1]:
+        return hidden
+    below = jnp.concatenate([jnp.zeros_like(hidden[..., :1, :, :]), hidden[..., :-1, :, :]], axis=-3)
+    return jnp.concatenate([below, hidden], axis=-1)
+
+
+def _scan(inputs: Array, kernel: Array) -> Array:
+    def step(state: tuple[Array, Array], given: Array) -> tuple[tuple[Array, Array], Array]:
+        cell, hidden = state
+        gates = given + _seen(hidden, kernel.shape[1]) @ kernel
+        write, keep, candidate, read = jnp.split(gates.astype(cell.dtype), 4, axis=-1)
+        cell = nn.sigmoid(keep) * cell + nn.sigmoid(write) * nn.tanh(candidate)
+        hidden = (nn.sigmoid(read) * nn.tanh(cell)).astype(hidden.dtype)
+        return (cell, hidden), hidden
+
+    cell = jnp.zeros((*inputs.shape[1:-1], inputs.shape[-1] // 4))  # a running sum needs float32
+    unroll = jax.default_backend() == "gpu"  # a GPU then launches all steps as one graph
+    return jax.lax.scan(step, (cell, cell.astype(inputs.dtype)), inputs, unroll=unroll)[1]
+
+
+@jax.custom_vjp
+def recur(
+    inputs: Float[Array, "t layers b gates"], kernel: Float[Array, "layers rows gates"]
+) -> Float[Array, "t layers b w"]:
+    """The hidden states. The kernel's gradient is one product over all steps, outside the loop."""
+    return _scan(inputs, kernel)
+
+
+def _forward(inputs: Array, kernel: Array) -> tuple[Array, tuple]:
+    hidden, pull_back = jax.vjp(lambda inputs: _scan(inputs, kernel), inputs)
+    return hidden, (pull_back, _seen(hidden[:-1], kernel.shape[1]))
+
+
+def _backward(saved: tuple, gradient: Array) -> tuple[Array, Array]:
+    pull_back, seen = saved
+    (gates,) = pull_back(gradient)
+    return gates, einsum(seen, gates[1:], "t l b r, t l b g -> l r g")
+
+
+recur.defvjp(_forward, _backward)
+
+
+class Weights(nn.Module):
+    """One layer's input kernel, bias and recurrent kernel."""
 
     width: int
-    dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Float[Array, "t b f"]) -> Float[Array, "t b width"]:
-        # One product projects the inputs of all steps, which leaves only the recurrence in the loop.
-        inputs = nn.Dense(4 * self.width, dtype=self.dtype, bias_init=_open_forget_gate, name="input")(x)
-        shape = (self.width, 4 * self.width)
-        kernel = self.param("kernel", nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform"), shape)
-        kernel = kernel.astype(self.dtype)
+    def __call__(self, features: int) -> tuple[Array, Array, Array]:
+        dense, gates = self.scope.push("input"), 4 * self.width  # type: ignore[union-attr]
+        recurrent = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+        return (
+            dense.param("kernel", nn.initializers.lecun_normal(), (features, gates)),
+            dense.param("bias", lambda _: jnp.repeat(jnp.array([0.0, 1, 0, 0]), self.width)),
+            self.param("kernel", recurrent, (self.width, gates)),
+        )
 
-        def step(state: tuple[Array, Array], projected: Array) -> tuple[tuple[Array, Array], Array]:
-            cell, hidden = state
-            write, keep, candidate, read = jnp.split(projected + hidden @ kernel, 4, axis=-1)
-            cell = nn.sigmoid(keep) * cell + nn.sigmoid(write) * nn.tanh(candidate)
-            hidden = (nn.sigmoid(read) * nn.tanh(cell)).astype(self.dtype)
-            return (cell, hidden), hidden
 
-        cell = jnp.zeros((x.shape[1], self.width), jnp.float32)  # a running sum needs the precision
-        return jax.lax.scan(step, (cell, cell.astype(self.dtype)), inputs)[1]
+def layer_by_layer(x: Float[Array, "t b f"], layers: list[tuple[Array, ...]]) -> Float[Array, "t b w"]:
+    """Does the least arithmetic."""
+    for kernel, bias, recurrent in layers:
+        x = recur((x @ kernel + bias)[:, None], recurrent[None])[:, 0]
+    return x
+
+
+def wavefront(x: Float[Array, "t b f"], layers: list[tuple[Array, ...]]) -> Float[Array, "t b w"]:
+    """Takes the fewest steps: all layers run at once, each one frame behind the layer below."""
+    (first, bias, recurrent), *upper = layers
+    given = [x @ first + bias]
+    given += [jnp.broadcast_to(bias, given[0].shape) for _, bias, _ in upper]
+    # Zero inputs keep a layer's state at zero until its first frame arrives.
+    inputs = [jnp.pad(one, ((lag, len(upper) - lag), (0, 0), (0, 0))) for lag, one in enumerate(given)]
+    kernels = [(jnp.zeros_like(recurrent), recurrent), *((kernel, own) for kernel, _, own in upper)]
+    hidden = recur(jnp.stack(inputs, axis=1), jnp.stack([jnp.concatenate(pair) for pair in kernels]))
+    return hidden[len(upper) :, -1]
 
 
 class LSTM(nn.Module):
@@ -55,15 +109,12 @@ class LSTM(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "b t f"], train: bool = False) -> Output:
-        x = rearrange(x, "b t f -> t b f")
-        for index in range(self.depth):
-            x = LSTMLayer(self.width, self.dtype, name=f"layer{index + 1}")(x)
-        features = x.max(axis=0).astype(jnp.float32)
+        inputs = [x.shape[-1], *[self.width] * (self.depth - 1)]
+        layers = [Weights(self.width, name=f"layer{n}")(size) for n, size in enumerate(inputs, 1)]
+        x, layers = jax.tree.map(lambda array: array.astype(self.dtype), (x, layers))
+        run = layer_by_layer if jax.default_backend() == "cpu" else wavefront
+        features = run(rearrange(x, "b t f -> t b f"), layers).max(axis=0).astype(jnp.float32)
         return classify(features, self.num_classes, self.dropout, train), {"features": features}
-
-
-def _open_forget_gate(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    return jnp.repeat(jnp.array([0, 1, 0, 0], dtype), shape[0] // 4)
 
 
 lstm_small = partial(LSTM, width=128, depth=2)

@@ -1,11 +1,14 @@
-"""Max pooling over channels-last images and volumes: XLA's own, and an equal one that is faster on a CPU."""
+"""Pooling over channels-last images and volumes, written as slices, which XLA fuses and runs faster."""
 
 from __future__ import annotations
 
-from functools import reduce
+import itertools
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from gesture_jax.models.convolution import Sizes
@@ -16,20 +19,65 @@ if TYPE_CHECKING:
 Padding = tuple[tuple[int, int], ...]
 
 
-def plain_max_pool(
-    x: Float[Array, "b *space c"], window: Sizes, strides: Sizes, padding: Padding
-) -> Float[Array, "b *out c"]:
-    return lax.reduce_window(
-        x, -jnp.inf, lax.max, (1, *window, 1), (1, *strides, 1), ((0, 0), *padding, (0, 0))
-    )
+def _taps(x: Array, window: Sizes, strides: Sizes) -> list[Array]:
+    """What each place in the window sees as the window slides."""
+    spans = np.subtract(x.shape[1:-1], window) + 1
+    return [
+        lax.slice(x, (0, *tap, 0), (len(x), *(spans + tap), x.shape[-1]), (1, *strides, 1))
+        for tap in np.ndindex(window)
+    ]
 
 
-def cpu_max_pool(
+def blur(x: Float[Array, "b h w c"]) -> Float[Array, "b h w c"]:
+    """The mean of each 3 x 3 neighbourhood, with zeros beyond the edges."""
+    return sum(_taps(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), (3, 3), (1, 1))) / 9  # type: ignore[return-value]
+
+
+def window_max(
     x: Float[Array, "b *space c"], window: Sizes, strides: Sizes, padding: Padding
 ) -> Float[Array, "b *out c"]:
-    """Pools one axis at a time, by slices. Tied maxima share the gradient that XLA gives to one of them."""
+    """Max pooling. As in PyTorch, the gradient goes to the first of tied maxima."""
     x = jnp.pad(x, ((0, 0), *padding, (0, 0)), constant_values=-jnp.inf)
-    for axis, (size, stride) in enumerate(zip(window, strides, strict=True), 1):
-        span = x.shape[axis] - size + 1
-        x = reduce(jnp.maximum, [lax.slice_in_dim(x, tap, tap + span, stride, axis) for tap in range(size)])
-    return x
+    return _window_max(x, x.shape[1:-1], window, strides)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(1, 2, 3))
+def _window_max(x: Array, space: Sizes, window: Sizes, strides: Sizes) -> Array:
+    return reduce(jnp.maximum, _taps(x, window, strides))
+
+
+def _forward(x: Array, space: Sizes, window: Sizes, strides: Sizes) -> tuple[Array, Array]:
+    """Keeps a byte for each output, which says where its maximum was, and not the input."""
+    best, *others = _taps(x, window, strides)
+    winner = jnp.zeros(best.shape, jnp.uint8)
+    for place, tap in enumerate(others, 1):
+        best, winner = jnp.maximum(best, tap), jnp.where(tap > best, place, winner)
+    return best, winner
+
+
+def _backward(space: Sizes, window: Sizes, strides: Sizes, winner: Array, dy: Array) -> tuple[Array]:
+    """Cuts the input into cells of one stride. Each looks at the few windows that reach it."""
+    cells = -(-np.array(space) // strides)
+    reach = -(-np.array(window) // strides)
+    places = np.pad(
+        np.arange(np.prod(window), dtype=np.uint8).reshape(window),
+        [(0, extra) for extra in reach * strides - window],
+        constant_values=255,
+    )
+    # Axes of cells and of places in a cell alternate. The batch joins the first, to keep the rank low.
+    between = [*itertools.chain(*((count, 1) for count in cells)), dy.shape[-1]]
+    between[0] *= len(dy)
+    total = jnp.zeros((), dy.dtype)
+    for back in np.ndindex(*reach):
+        margins = [
+            (0, 0, 0),
+            *((b, c - b - n, 0) for b, c, n in zip(back, cells, dy.shape[1:], strict=False)),
+        ]
+        won, gradient = (lax.pad(a, a.dtype.type(0), [*margins, (0, 0, 0)]) for a in (winner, dy))
+        own = places[tuple(slice(b * s, (b + 1) * s) for b, s in zip(back, strides, strict=True))]
+        own = own.reshape(*itertools.chain(*((1, stride) for stride in strides)), 1)
+        total += jnp.where(won.reshape(between) == own, gradient.reshape(between), 0)
+    return (total.reshape(len(dy), *(cells * strides), -1)[:, *map(slice, space)],)
+
+
+_window_max.defvjp(_forward, _backward)
