@@ -13,8 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -25,6 +24,7 @@ import numpy as np
 import torch
 
 from benchmarks.torch_input import Clips, JointClips, OpenCvClips, PillowClips, dump
+from gesture_jax import cli
 from gesture_jax.data.loader import training_batches
 from gesture_jax.data.records import Records
 from gesture_jax.experiment.config import load_settings
@@ -45,14 +45,12 @@ _UNTUNED = {  # a shape that no recipe has and no code was tuned on
 SHAPES = {"full": ("full", {}), "small": ("small", {}), "untuned": ("full", _UNTUNED)}
 TURN = 0.25  # seconds of CPU time, at least
 
-Clocks = Iterator[float]  # the CPU time used so far, after each batch
+Batches = Generator[float]  # with each batch, the CPU time that other processes have used so far
 
 
-def ours(records: Records, sampler: Sampler, ids: Sequence[str], batch_size: int) -> Clocks:
-    batches: Any = training_batches(records, sampler, [(clip, 0) for clip in ids], 0, batch_size, 0)
-    with closing(batches):
-        for _ in batches:
-            yield time.process_time()
+def ours(records: Records, sampler: Sampler, ids: Sequence[str], batch_size: int) -> Batches:
+    for _ in training_batches(records, sampler, [(clip, 0) for clip in ids], 0, batch_size, 0):
+        yield 0.0
 
 
 def _collate(examples: list[Any]) -> tuple[Any, float]:
@@ -60,22 +58,30 @@ def _collate(examples: list[Any]) -> tuple[Any, float]:
     return torch.utils.data.default_collate(examples), worker_time
 
 
-def theirs(clips: Clips, batch_size: int, workers: int) -> Clocks:
+def theirs(clips: Clips, batch_size: int, workers: int) -> Batches:
     order = torch.utils.data.RandomSampler(clips, num_samples=2**40)
     loader = torch.utils.data.DataLoader(
         clips, batch_size, sampler=order, num_workers=workers, collate_fn=_collate
     )
     for _, worker_time in loader:
-        yield time.process_time() + worker_time
+        yield worker_time
 
 
-def batch_seconds(clocks: Any) -> float:
-    """The CPU time of a batch. The first are left out, and enough are taken to outlast any prefetching."""
-    with closing(clocks):
-        start = list(itertools.islice(clocks, 2))[-1]
-        return next(
-            (now - start) / count for count, now in enumerate(clocks, 1) if count >= 3 and now - start > TURN
-        )
+def _time_at_rest() -> float:
+    """This process's CPU time, once its threads have filled their buffers."""
+    while True:
+        before = time.process_time()
+        time.sleep(0.03)
+        if time.process_time() - before < 5e-4:
+            return before
+
+
+def batch_seconds(batches: Batches) -> float:
+    """The CPU time of a batch, from one moment with full buffers to another."""
+    start, count = next(batches) + _time_at_rest(), 1
+    while (elsewhere := next(batches)) + time.process_time() - start < TURN:
+        count += 1
+    return (elsewhere + _time_at_rest() - start) / count
 
 
 def check_same(records: Records, clip: str, peer: Clips) -> None:
@@ -134,14 +140,18 @@ def compare(args: argparse.Namespace, shape: str, source: Path, scratch: Path) -
         peers = [kind(files, sampler) for kind in kinds]
         for peer in peers:
             check_same(records, ids[0], peer)
-        turns = [
-            [
-                batch_seconds(ours(records, sampler, ids, batch_size)),
-                *(batch_seconds(theirs(peer, batch_size, args.workers)) for peer in peers),
-            ]
-            for _ in range(args.turns)
+        # The workers fork before our threads start.
+        sides = [
+            *(theirs(peer, batch_size, args.workers) for peer in peers),
+            ours(records, sampler, ids, batch_size),
         ]
-        rate, *others = (batch_size / median(seconds) for seconds in zip(*turns, strict=True))
+        for batches in sides:
+            list(itertools.islice(batches, 2))
+            _time_at_rest()
+        turns = [[batch_seconds(batches) for batches in sides] for _ in range(args.turns)]
+        for batches in sides:
+            batches.close()
+        *others, rate = (batch_size / median(seconds) for seconds in zip(*turns, strict=True))
         cells = "".join(f"{other:9.0f}{rate / other:6.1f}x" for other in others)
         print(f"{shape:9}{name:9}{rate:7.0f}{cells}", flush=True)
 
@@ -158,6 +168,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
+    cli.keep_freed_memory()  # as a training run does; the peers gain from it too
     print("Clips per second of CPU time: ours, then the DataLoader with OpenCV or NumPy, then with Pillow")
     with tempfile.TemporaryDirectory() as scratch:
         source = few_clips(args.source, args.clips, Path(scratch, "source"))
