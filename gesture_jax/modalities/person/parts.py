@@ -76,10 +76,10 @@ def label_parts(
     points = (np.stack([columns, rows]) + 0.5) * step - 0.5
     landmarks = np.column_stack([(pixels - (left, top)) / per_metre, world[:, 2]])
     labels, gaps = _label(points / per_metre, landmarks)
-    pieces = cv2.connectedComponents(grid)[1][rows, columns]
+    pieces = cv2.connectedComponents(grid)[1][rows, columns].astype(int)
     on_body = (np.bincount(pieces, gaps < 0) > 0)[pieces] & (gaps < REACH)
     grid[rows, columns] = labels * on_body
-    box *= cv2.resize(grid, None, fx=step, fy=step, interpolation=cv2.INTER_NEAREST_EXACT)[:height, :width]
+    box *= np.asarray(cv2.resize(grid, None, fx=step, fy=step, interpolation=cv2.INTER_NEAREST_EXACT))[:height, :width]
     return parts
 
 
