@@ -79,7 +79,8 @@ def label_parts(
     pieces = cv2.connectedComponents(grid)[1][rows, columns].astype(int)
     on_body = (np.bincount(pieces, gaps < 0) > 0)[pieces] & (gaps < REACH)
     grid[rows, columns] = labels * on_body
-    box *= np.asarray(cv2.resize(grid, None, fx=step, fy=step, interpolation=cv2.INTER_NEAREST_EXACT))[:height, :width]
+    cells: np.ndarray = cv2.resize(grid, None, fx=step, fy=step, interpolation=cv2.INTER_NEAREST_EXACT)
+    box *= cells[:height, :width]
     return parts
 
 
