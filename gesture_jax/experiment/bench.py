@@ -56,7 +56,7 @@ class Bench:
     def _measure(self, program: Program, seconds: float) -> dict[str, Any]:
         stepper = Stepper(program, self._classes)
         compile_seconds = stepper.compile()
-        traced = program.trace(stepper.batch)
+        traced = stepper.trace()
         flops, memory = count_flops(traced.jaxpr), traced.lower().compile().memory_analysis()
         assert memory is not None
         jax.block_until_ready(stepper())

@@ -12,6 +12,7 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from gesture_jax.training.program import Program
+from gesture_jax.training.sharding import place, replicated
 from gesture_jax.training.step import Metrics
 
 
@@ -33,10 +34,15 @@ class Stepper:
     def __init__(self, program: Program, classes: int) -> None:
         self.program, self.state, self.batch = program, program.init(), program.random_batch(classes)
 
+    def trace(self) -> jax.stages.Traced:
+        """With arguments placed as a real step has them, or that step would be compiled a second time."""
+        dials = place(self.program.dials, replicated(self.program.mesh))
+        return self.program.jitted.update.trace(self.state, self.batch, dials)
+
     def compile(self) -> float:
         """Traces and compiles the step, and returns the seconds that it took."""
         start = time.perf_counter()
-        self.program.trace(self.batch).lower().compile()
+        self.trace().lower().compile()
         return time.perf_counter() - start
 
     def __call__(self) -> Metrics:
