@@ -164,7 +164,8 @@ finish() {
 interrupt() {
   trap - TERM INT
   say "Stopping the run. The same command resumes it."
-  [[ ${node:-} != READY ]] || stop || true
+  # The command that starts the run may still be on its way.
+  while [[ ${node:-} == READY ]] && stop && sleep 1 && [[ $(jobs -pr) ]]; do :; done
   finish "$PREEMPTED"
 }
 

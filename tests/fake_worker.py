@@ -9,12 +9,15 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import bucket  # noqa: F401
+
 from gesture_jax.errors import UserError
 from gesture_jax.tuning import Range, records, worker
 from gesture_jax.tuning.records import Job, Plan
 from gesture_jax.tuning.workers import make_workers
 
 HOSTILE = "=1+1 <script>'a b'"
+records.pause = lambda _: 0.02
 
 
 def make_plan(job):

@@ -11,8 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fake_worker import HOSTILE, sweep
+from test_launch import LAUNCH, Machine
 from toy import Toy
 
+from gesture_jax import paths
 from gesture_jax.data.records import Records
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.config import load_settings
@@ -196,6 +198,27 @@ def test_a_sweep_that_cannot_start_says_why_and_spends_no_trial(tmp_path):
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(UserError, match="of other work"):
         sweep(tmp_path, 3)
+
+
+def test_tpu_slices_share_a_sweep_through_a_bucket_and_are_deleted(tmp_path, monkeypatch, capfd):
+    machine = Machine(tmp_path)
+    (tmp_path / "bucket").mkdir()
+    shared = {"BUCKET": tmp_path / "bucket", "PYTHONPATH": os.environ["PYTHONPATH"]}
+    worker = [
+        *(f"{name}={value}" for name, value in shared.items()),
+        sys.executable,
+        TESTS / "fake_worker.py",
+    ]
+    first_host = f"exec env -u GESTURE_JAX_COORDINATOR {shlex.join(map(str, worker))}"
+    machine.job(f'[[ $HOME != */worker0 ]] || {first_host} "${{@:2}}"')
+    for name, value in (machine.env | shared | {"XDG_CACHE_HOME": tmp_path / "cache"}).items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.chdir(tmp_path)
+    launcher = f"{shlex.quote(str(LAUNCH / 'tpu.sh'))} run slice-{{worker}} --zone=z --type=v6e-8 --delete --"
+    trials = sweep(paths.local("bucket://store/sweep"), 3, launcher=launcher)
+    assert [trial.state for trial in trials] == ["complete"] * 3
+    assert (tmp_path / "bucket/store%2Fsweep%2Ftrials.csv").exists()
+    assert "Deleting slice-0" in capfd.readouterr().err and not list(tmp_path.glob("slice-?"))
 
 
 def test_trials_read_no_test_clip_share_streams_and_are_ordinary_runs(tmp_path, monkeypatch):

@@ -10,6 +10,8 @@ Each is replaced whole and has one writer at a time, so an object store serves a
 
 import json
 import os
+import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
@@ -24,6 +26,7 @@ from gesture_jax.tuning.space import Params, Space
 T = TypeVar("T")
 
 FORMAT_VERSION = 1
+_RETRIES = 4
 
 
 @dataclass(frozen=True)
@@ -114,8 +117,17 @@ def write(path: Path, record: Any) -> None:
     paths.write_text(path, dumps(record))
 
 
+def _pull(path: Path) -> None:
+    """A sweep looks thousands of times, and now and then meets an object just as it is replaced."""
+    for _ in range(_RETRIES):
+        with suppress(UserError):
+            return paths.pull(path)
+        time.sleep(pause(path))
+    return paths.pull(path)
+
+
 def read(kind: type[T], path: Path) -> T | None:
-    paths.pull(path)
+    _pull(path)
     try:
         os.scandir(path.parent).close()  # makes an NFS client look again
         return loads(kind, path.read_text(encoding="utf-8"))
