@@ -2,12 +2,12 @@
 
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.config import load_settings
+from gesture_jax.experiment.folds import validation_parts
 from gesture_jax.experiment.run import make_folds
 from gesture_jax.experiment.warm_start import check_networks
 from gesture_jax.experiment.workdir import data_digest, deciding
 from gesture_jax.tuning.records import Job, Plan
 from gesture_jax.tuning.spaces import load_space
-from gesture_jax.tuning.validation import validation_parts
 
 
 def make_plan(job: Job) -> Plan:

@@ -13,6 +13,7 @@ from gesture_jax.evaluation.fusers import Member
 from gesture_jax.evaluation.fusion import Fusions, fit_fusions
 from gesture_jax.evaluation.metrics import accuracy
 from gesture_jax.experiment.config import load_settings
+from gesture_jax.experiment.folds import validation_parts
 from gesture_jax.experiment.run import open_experiment
 from gesture_jax.experiment.unit import Context, Unit
 from gesture_jax.training.checkpoints import discard
@@ -20,7 +21,6 @@ from gesture_jax.training.step import Variables
 from gesture_jax.tuning import records, sharing
 from gesture_jax.tuning.records import Job, Trial
 from gesture_jax.tuning.space import as_overrides
-from gesture_jax.tuning.validation import validation_parts
 
 CHECKS = 4  # in the training of each network; the last is at its end
 
