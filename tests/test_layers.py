@@ -4,7 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from gesture_jax.models.convolution import accelerator_conv, cpu_conv, plain_conv
+from gesture_jax.models.convolution import accelerator_conv, plain_conv
+from gesture_jax.models.cpu_convolution import cpu_conv
 from gesture_jax.models.layers import Conv, max_pool
 from gesture_jax.models.lstm import layer_by_layer, wavefront
 from gesture_jax.models.pooling import blur, window_max
@@ -42,15 +43,21 @@ CONVOLUTIONS = {  # input without its batch axis, kernel, strides, padding
     "odd groups": ((3, 4, 5, 27), (3, 3, 3, 3, 18), (1, 1, 1), (1, 1, 1)),
     "grouped pointwise": ((3, 4, 5, 64), (1, 1, 1, 8, 16), (1, 1, 1), (0, 0, 0)),
     "image, unpadded": ((10, 9, 10), (3, 3, 10, 8), (2, 2), (0, 0)),
+    "Winograd": ((3, 7, 6, 16), (3, 3, 3, 16, 4), (1, 1, 1), (1, 1, 1)),
+    "Winograd, unpadded image": ((10, 9, 48), (3, 3, 48, 4), (1, 1), (0, 0)),
+    "sequence": ((9, 12), (5, 12, 4), (2,), (2,)),
     "image, one row": ((5, 6, 8), (1, 7, 8, 4), (1, 1), (0, 3)),
 }
 
 
 @pytest.mark.parametrize("case", CONVOLUTIONS)
-def test_cpu_convolution_equals_the_plain_one(case):
+@pytest.mark.parametrize("rewritten", [cpu_conv, accelerator_conv])
+def test_a_rewritten_convolution_equals_the_plain_one(rewritten, case):
     shape, kernel, *options = CONVOLUTIONS[case]
-    fast, plain = (lambda x, k, conv=conv: conv(x, k, *options) for conv in (cpu_conv, plain_conv))
-    assert_equal(fast, plain, normal(2, *shape), normal(*kernel))
+    fast, plain = (lambda x, k, conv=conv: conv(x, k, *options) for conv in (rewritten, plain_conv))
+    assert_equal(
+        fast, plain, normal(2, *shape), normal(*kernel), tolerance=5e-5 if "Winograd" in case else 1e-5
+    )
 
 
 def test_cpu_convolution_in_bfloat16_stays_close_to_float32():

@@ -8,7 +8,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from gesture_jax.models.convolution import Sizes, accelerator_conv, cpu_conv
+from gesture_jax.models.convolution import Sizes, accelerator_conv
+from gesture_jax.models.cpu_convolution import cpu_conv
 from gesture_jax.models.pooling import blur, window_max
 
 if TYPE_CHECKING:
