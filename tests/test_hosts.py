@@ -129,7 +129,7 @@ def store(tmp_path, monkeypatch):
     return tmp_path / "bucket"
 
 
-def test_two_hosts_stop_at_one_step_and_resume_on_two_or_one_to_the_same_results(store, tmp_path):
+def test_two_hosts_stop_at_one_step_and_two_or_one_resume_to_the_same_results(store, tmp_path, monkeypatch):
     def on_two(**second):
         flags = [f"--config.{key}={value}" for key, value in (OVERRIDES | {"fsdp": 2}).items()]
         disks = [{"XDG_CACHE_HOME": tmp_path / f"host{number}"} for number in range(2)]
@@ -151,6 +151,7 @@ def test_two_hosts_stop_at_one_step_and_resume_on_two_or_one_to_the_same_results
     assert set(outputs[1].splitlines()) == {"read 4 of 8", *(f"step {n}" for n in range(10, 25))}
     assert not list(store.glob("store%2Frun*checkpoints*"))
 
+    monkeypatch.setattr("gesture_jax.report.page.render_report", lambda *_: "")  # slow, and not compared
     settings = load_settings(CONFIG, OVERRIDES)
     folders = RUN, "bucket://store/copy", tmp_path / "alone"
     for folder in folders:

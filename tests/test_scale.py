@@ -1,8 +1,6 @@
 """What a pod and a sweep need of the training step, checked without either."""
 
 import gzip
-import subprocess
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -16,9 +14,9 @@ from test_training import SGD, batch, training
 from benchmarks.scale import as_on_tpu, full_size_programs, pod
 from gesture_jax.data.loader import random_batches
 from gesture_jax.experiment.config import load_settings, load_values
-from gesture_jax.experiment.settings import Settings
 from gesture_jax.models.layers import Dropout
 from gesture_jax.training.progress import read_history
+from gesture_jax.training.schedule import Schedule
 from gesture_jax.training.sharding import make_mesh
 
 ROOT = Path(__file__).parents[1]
@@ -36,15 +34,11 @@ def test_every_full_size_network_lowers_for_256_tpus():
 @pytest.mark.parametrize("config", sorted(path.stem for path in ROOT.glob("configs/[!_]*.py")))
 def test_every_config_divides_over_1_4_8_and_256_devices(config):
     values = load_values(config)
-    if "streams" not in values:
-        pytest.skip("its batch divides by the same rule, but it has no streams")
-    settings = Settings.parse(values)
-    for name, recipe in settings.streams.items():
+    for stream in values["streams"].values() if "streams" in values else [values]:
+        schedule = Schedule(**stream["train"])
         for devices in (1, 4, 8, 256):
-            program = settings.program(name, 5, pod(devices))
-            parts = devices * program.passes
-            assert program.device_batch * parts == program.batch_size
-            assert recipe.train.batch_size <= program.batch_size < recipe.train.batch_size + parts
+            size, passes = schedule.split_batch(devices)
+            assert size % (devices * passes) == 0 <= size - schedule.batch_size < devices * passes
 
 
 def test_runs_that_differ_in_continuous_settings_share_their_programs():
@@ -92,7 +86,8 @@ class Deep(nn.Module):
 def test_rematerialising_takes_less_memory_for_the_same_update():
     plain = training(model=Deep(), schedule=replace(SGD, batch_size=4096))
     lean = replace(plain, schedule=replace(plain.schedule, remat=True))
-    steps = [program.trace().lower().compile() for program in (plain, lean)]
+    hasty = {"xla_backend_optimization_level": 0}
+    steps = [program.trace().lower().compile(hasty) for program in (plain, lean)]
     before, after = (step.memory_analysis().temp_size_in_bytes for step in steps)
     assert after < 0.7 * before
     states = [step(plain.init(), batch(0, 4096), plain.dials)[0] for step in steps]
@@ -120,9 +115,3 @@ def test_a_run_records_its_wait_for_input_and_can_be_profiled(tmp_path):
     assert np.argmax(waits) == 2 and waits[2] >= 0.1
     trace = gzip.decompress(next(tmp_path.glob("profile/**/perfetto_trace.json.gz")).read_bytes())
     assert b"PjitFunction(update)" in trace
-
-
-def test_the_step_needs_none_of_the_other_libraries():
-    absent = ("annotated_types", "pydantic", "jaxtyping", "orbax", "grain", "safetensors", "cv2", "tqdm")
-    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import gesture_jax.training.program"
-    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

@@ -141,6 +141,7 @@ def test_one_and_eight_devices_make_the_same_update(tmp_path):
     env = {
         "JAX_PLATFORMS": "cpu",
         "JAX_NUM_CPU_DEVICES": "8",
+        "XLA_FLAGS": "--xla_backend_optimization_level=0",  # compiles sooner
         "PYTHONPATH": f"{tests.parent}{os.pathsep}{tests}",
     }
     subprocess.run([sys.executable, "-c", UPDATE, tmp_path], env=os.environ | env, check=True)
