@@ -76,19 +76,22 @@ toy=(--config "$ROOT/tests/toy.py:streams=skeleton" "--config.data.dir=$PWD/data
 
 # Two tasks train one run. It is warned of its time limit, then preempted by another job, and still ends well.
 job() {
-  local workdir="$PWD/it's a \"run\"" id log waiting
+  local workdir="$PWD/it's a \"run\"" id log waiting history
+  history=$workdir/streams/skeleton/holdout_fit/history.json
   "$ROOT/launch/slurm.sh" --wait --ntasks=2 -- "${toy[@]}" --workdir "$workdir" \
-    --config.streams.skeleton.train.steps=300 >job.id &
+    --config.streams.skeleton.train.steps=1000 >job.id &
   waiting=$!
   await_true "the job's number" test -s job.id
   id=$(<job.id) log=slurm-$id.out
-  await_true training at_least 1 clips/s "$log"
+  await_true "a checkpoint" test -e "$history"
   scancel --signal=TERM "$id" # as --signal does before the time limit
-  await_true "training to resume" at_least 2 clips/s "$log" # a progress bar is one line
+  await_true "the first restart" at_least 1 Resuming "$log"
+  touch resumed
+  await_true "another checkpoint" test "$history" -nt resumed
   sbatch --partition=urgent --ntasks=2 --wrap=true --output=/dev/null
   wait "$waiting"
   grep -aEo 'on 2 device.*|Saved .*|Requeueing .*|CANCELLED .*|Resuming .*|fused .*' "$log"
-  at_least 2 Resuming "$log"
+  at_least 2 Resuming "$log" || die "The job did not resume twice."
   test -s "$workdir/results.json"
   say "The two-task job passed."
 }

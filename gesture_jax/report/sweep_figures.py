@@ -15,9 +15,9 @@ Trials = Sequence[Mapping[str, Any]]
 
 def _log_ticks(axis: Any) -> None:
     low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 2, 5)))
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 3)))
     axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter("{x:g}" if high < 3 * low else NullFormatter())
+    axis.set_minor_formatter("{x:g}" if high < 3.5 * low else NullFormatter())
 
 
 def _loss_axis(axes: Axes, losses: Sequence[float]) -> None:
@@ -77,12 +77,12 @@ def checks(trials: Trials) -> Figure:
 
 @svg
 def setting(trials: Trials, key: str, logarithmic: bool) -> Figure:
-    figure = Figure(figsize=(3.4, 2.5))
+    figure = Figure(figsize=(2.7, 2.4))
     axes = figure.subplots()
     values = [trial["params"][key] for trial in trials]
     numeric = all(type(value) in (int, float) for value in values)
     _scatter(axes, trials, values if numeric else [str(value) for value in values])
-    axes.set(xlabel=key.removeprefix("streams."))
+    axes.set_xlabel(key.removeprefix("streams."), fontsize=8)
     if logarithmic:
         axes.set(xscale="log")
         _log_ticks(axes.xaxis)

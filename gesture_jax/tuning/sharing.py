@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,7 +27,8 @@ def _entry(workdir: Path, unit: Unit, held_out: Sequence[Clip]) -> Path:
 
 
 def offer(workdir: Path, unit: Unit, held_out: Sequence[Clip]) -> None:
-    paths.write_text(_entry(workdir, unit, held_out), unit.folder.relative_to(workdir).as_posix())
+    with suppress(FileNotFoundError):  # another trial is offering the same at this moment
+        paths.write_text(_entry(workdir, unit, held_out), unit.folder.relative_to(workdir).as_posix())
 
 
 def borrow(workdir: Path, unit: Unit, held_out: Sequence[Clip]) -> bool:
@@ -40,6 +42,7 @@ def borrow(workdir: Path, unit: Unit, held_out: Sequence[Clip]) -> bool:
         return False
     for name in _FILES:
         with paths.atomic(unit.folder / name) as partial:
+            partial.unlink(missing_ok=True)
             try:
                 partial.hardlink_to(lender / name)
             except OSError:

@@ -104,7 +104,7 @@ class TrialRun:
                 if self._should_prune(check):
                     raise _Pruned
 
-        if hosts.from_first(lambda: sharing.borrow(self._workdir, unit, held_out)):
+        if borrowed := hosts.from_first(lambda: sharing.borrow(self._workdir, unit, held_out)):
             self._trial.reused = list(dict.fromkeys([*self._trial.reused, unit.stream]))
         else:
             try:
@@ -114,7 +114,7 @@ class TrialRun:
                     discard(unit.folder / "checkpoints")
                 raise
         scores = unit.scores("validation", ids).select(vote, ids)
-        if hosts.is_first():
+        if hosts.is_first() and not borrowed:
             sharing.offer(self._workdir, unit, held_out)
         self._record(first + CHECKS, loss := _loss(unit, scores, held_out))
         self._losses.append(loss)
