@@ -11,6 +11,7 @@ set -euo pipefail
 # shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 
+# A sweep sets GESTURE_JAX_WAIT, and keeps standard output as its worker's log.
 options=() named='' wait=${GESTURE_JAX_WAIT:-}
 while (($#)) && [[ $1 != -- ]]; do
   case $1 in
@@ -43,7 +44,7 @@ trap 'stopped=1' TERM INT HUP
 exec {answer}< <(exec setsid "${submit[@]}")
 sbatch=$!
 until IFS=';' read -r job _ <&"$answer"; do (($? > 128)) || exit 1; done
-echo "$job"
+echo "$job${GESTURE_JAX_WAIT:+ is the Slurm job, which has a log of its own}"
 say "Submitted job $job. It logs to slurm-$job.out unless --output says otherwise. To stop it: scancel $job"
 
 cancel() {
