@@ -4,6 +4,7 @@ python fake_worker.py sweep WORKDIR TRIALS runs a controller over two of them.
 """
 
 import os
+import shlex
 import sys
 import time
 from pathlib import Path
@@ -17,6 +18,7 @@ from gesture_jax.tuning.records import Job, Plan
 from gesture_jax.tuning.workers import make_workers
 
 HOSTILE = "=1+1 <script>'a b'"
+LAUNCHER = shlex.join([sys.executable, __file__])
 records.pause = lambda _: 0.02
 
 
@@ -56,13 +58,13 @@ class TrialRun:
         self.save(state="failed", reason=reason)
 
 
-def sweep(workdir, trials, overrides=(), workers=2, launcher=f"{sys.executable} {__file__}", method="random"):
+def sweep(workdir, trials, overrides=(), workers=2, launcher=LAUNCHER):
     from gesture_jax.tuning.controller import Controller
     from gesture_jax.tuning.search import Search
 
     job = Job("config", dict(overrides), "default")
     return Controller(
-        workdir, job, Search(method), make_workers(workdir, job, workers, launcher), trials
+        workdir, job, Search("random"), make_workers(workdir, job, workers, launcher), trials
     ).run()
 
 

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fake_worker import HOSTILE, sweep
+from fake_worker import HOSTILE, LAUNCHER, sweep
 from test_launch import LAUNCH, Machine
 from toy import Toy
 
 from gesture_jax import paths
+from gesture_jax import sweep as command
 from gesture_jax.data.records import Records
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.config import load_settings
@@ -189,6 +190,21 @@ def test_failed_trials_are_recorded_the_rest_go_on_and_text_stays_text(tmp_path)
     assert {f"--config.x={best['x']}", f"--config.name={HOSTILE}"} <= set(words)
 
 
+def test_the_command_checks_the_config_first_and_prints_the_best_trials_command(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("jax.config.update", lambda *_: None)
+    arguments = ["--config", str(TESTS / "toy.py"), "--workdir", str(tmp_path / "w"), "--trials", "1"]
+    arguments += ["--launcher", LAUNCHER]
+    with pytest.raises(UserError, match="no space 'rates'"):
+        command.main([*arguments, "--space", "rates"])
+    assert not (tmp_path / "w").exists()
+    command.main([*arguments, "--config.data.source=a b"])
+    best = shlex.split(capsys.readouterr().out.splitlines()[-1])
+    assert {f"--workdir={tmp_path}/w/trials/0000", "--config.data.source=a b", "--config.x=0.9"} <= set(best)
+
+
 def test_a_sweep_that_cannot_start_says_why_and_spends_no_trial(tmp_path):
     with pytest.raises(UserError, match="no such key"):
         sweep(tmp_path, 3, {"mistake": ""})
@@ -227,6 +243,7 @@ def test_trials_read_no_test_clip_share_streams_and_are_ordinary_runs(tmp_path, 
     overrides |= {f"streams.{name}.train.steps": "8" for name in streams}
     job = Job(f"{TESTS / 'toy.py'}:streams={'+'.join(streams)}", overrides, "skeleton_lstm")
     assert "only the test accuracy of subject_1 is unbiased" in make_plan(job).notes[-1]
+    monkeypatch.setattr("gesture_jax.evaluation.fusion.methods_for", lambda _: ["logits"])  # less to compile
     read, get = set(), Records.__getitem__
     monkeypatch.setattr(Records, "__getitem__", lambda self, clip: read.add(clip) or get(self, clip))
 
