@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -33,12 +33,14 @@ MODALITIES_BY_CLARITY = ("rgb", "person", "depth", "parts", "pose", "skeleton", 
 
 
 @contextmanager
-def open_experiment(settings: Settings, workdir: str | Path) -> Iterator[tuple[Context, list[Fold]]]:
+def open_experiment(
+    settings: Settings, workdir: str | Path, build: Callable[[Settings], Dataset] = Settings.build
+) -> Iterator[tuple[Context, list[Fold]]]:
     """Checks the settings, builds the dataset, and holds the work directory."""
     folder = workdirs.locate(workdir)
     hosts.from_first(lambda: _check(folder, settings))
     mesh = make_mesh(settings.fsdp)
-    dataset = settings.build()
+    dataset = build(settings)
     folds = make_folds(settings, dataset)
     classes = dataset.classes([clip for fold in folds for clip in (*fold.train, *fold.validation)])
     with workdirs.claim(folder, settings, workdirs.data_digest(dataset, folds, classes)):

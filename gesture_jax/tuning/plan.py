@@ -6,6 +6,7 @@ from gesture_jax.experiment.folds import validation_parts
 from gesture_jax.experiment.run import make_folds
 from gesture_jax.experiment.warm_start import check_networks
 from gesture_jax.experiment.workdir import data_digest, deciding
+from gesture_jax.tuning import sharing
 from gesture_jax.tuning.records import Job, Plan
 from gesture_jax.tuning.spaces import load_space
 
@@ -14,7 +15,7 @@ def make_plan(job: Job) -> Plan:
     space, start = load_space(job.config, job.overrides, job.space)
     settings = load_settings(job.config, job.overrides)
     check_networks(settings)
-    dataset = settings.build()
+    dataset = sharing.dataset(settings, anew=True)
     folds = make_folds(settings, dataset)
     fold = folds[0]
     parts = validation_parts(settings, fold.name, fold.train, fold.validation)

@@ -1,4 +1,4 @@
-"""Lets a trial take a stream from another trial that trained it with the same settings."""
+"""What trials share: the dataset, and any stream that another has trained with the same settings."""
 
 import hashlib
 import json
@@ -10,11 +10,26 @@ from pathlib import Path
 
 from gesture_jax import paths
 from gesture_jax.data.clip import Clip
+from gesture_jax.data.dataset import Dataset
+from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.unit import Unit
 from gesture_jax.experiment.workdir import deciding
 from gesture_jax.training.loop import WEIGHTS
 
 _FILES = ("history.json", WEIGHTS, "validation_scores.npz")
+
+_opened: dict[str, Dataset] = {}  # only the latest
+
+
+def dataset(settings: Settings, anew: bool = False) -> Dataset:
+    """Opening one looks at every recording, which in a bucket takes longer than many a trial."""
+    key = repr(
+        [settings.data, settings.modalities, [recipe.modality for recipe in settings.streams.values()]]
+    )
+    if anew or key not in _opened:
+        _opened.clear()
+        _opened[key] = settings.build()
+    return _opened[key]
 
 
 def _entry(workdir: Path, unit: Unit, held_out: Sequence[Clip]) -> Path:

@@ -57,7 +57,7 @@ class TrialRun:
             return
         settings = load_settings(job.config, job.overrides | as_overrides(trial.params))
         folder = records.trial_folder(self._workdir, trial.number)
-        with open_experiment(settings, paths.shown(folder)) as (context, folds):
+        with open_experiment(settings, paths.shown(folder), sharing.dataset) as (context, folds):
             try:
                 self._validate(context, folds[0])
                 trial.state = "complete"
