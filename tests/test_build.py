@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -141,6 +142,19 @@ def test_lost_and_damaged_shards(raw):
     write(shard, shard.read_bytes()[:999])
     with pytest.raises(UserError, match=f"damaged.*Delete {folder}"):
         assert_whole(build_from(raw))
+
+
+def test_more_shards_than_the_shell_allows_open_files(raw):
+    dataset, limits = build_from(raw), resource.getrlimit(resource.RLIMIT_NOFILE)
+    records = dataset.records("skeleton")
+    os.close(lowest_free := os.open(os.devnull, os.O_RDONLY))
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (lowest_free + 1, limits[1]))
+        with pytest.raises(OSError, match="Too many open files"):  # and no advice to delete the build
+            records[IDS[0]]
+        assert_whole(dataset)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def test_tfds_reads_a_build(raw):

@@ -12,6 +12,14 @@ from gesture_jax.formats.encoding import COLOUR, GREY, LOSSLESS, PLANES, SHORTCU
 rng = np.random.default_rng(0)
 
 
+def write_clips(folder, clips, options="group_size:1,uncompressed"):
+    writer = ArrayRecordWriter(str(folder / "clips"), options)
+    for frames in clips:
+        writer.write(FEATURES.serialize_example({"id": "clip", "frames": frames}))
+    writer.close()
+    return folder / "clips"
+
+
 @pytest.mark.parametrize(
     ("codec", "channels", "dtype", "plain"),
     [
@@ -35,12 +43,23 @@ def test_an_image_decoder_reads_a_stored_frame_as_we_do(codec, channels, dtype, 
 )
 def test_single_frames_are_read_from_anywhere_in_a_file(tmp_path, options, in_parts):
     clips = [[rng.bytes(size) for size in rng.integers(1, most, 30)] for most in (20_000, 50, 200_000, 9000)]
-    writer = ArrayRecordWriter(path := str(tmp_path / "clips"), options)
-    for frames in clips:
-        writer.write(FEATURES.serialize_example({"id": "clip", "frames": frames}))
-    writer.close()
-    file = RecordFile(path)
+    file = RecordFile(str(write_clips(tmp_path, clips, options)))
     for row, frames in [*enumerate(clips)] * 2:
         found = file.frames(row, partly=True)
         assert [found[index] for index in range(len(found))] == frames
     assert [not isinstance(file.frames(row, partly=True), list) for row in (0, 2, 3)] == [in_parts] * 3
+
+
+@pytest.mark.parametrize("place", ["frame", "header"])
+def test_damage_is_noticed_in_its_own_clip_alone(tmp_path, place):
+    clips = [[rng.bytes(5000) for _ in range(15)] for _ in range(3)]
+    content = bytearray((path := write_clips(tmp_path, clips)).read_bytes())
+    # A chunk's header starts with a hash and then its size, and ends with its type.
+    header = content.rindex(b"r\x01\0\0\0\0\0\0", 0, content.index(clips[1][0][:8])) - 24
+    content[header + 15 if place == "header" else content.index(clips[1][7][:8])] ^= 255
+    path.write_bytes(content)
+    file = RecordFile(str(path))
+    for row in (0, 2, 0, 2):
+        assert list(file.frames(row, partly=True)) == clips[row]
+    with pytest.raises(RuntimeError, match="hash mismatch"):
+        file.frames(1, partly=True)

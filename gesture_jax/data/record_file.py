@@ -1,6 +1,7 @@
 """One ArrayRecord file of clips, from which single frames can be read without the rest of their record."""
 
 import os
+import resource
 import struct
 import weakref
 from array import array
@@ -13,6 +14,7 @@ from array_record.python.array_record_module import ArrayRecordReader
 
 from gesture_jax.data.shards import frames_of
 
+OPEN_FILES = 10240  # the most that macOS grants a process
 SMALL_RECORD = 2**16  # bytes; up to here, one read of all frames is the faster
 _PREFIX = 16  # bytes that tell where a frame starts; searching for all of them is slow
 
@@ -23,12 +25,19 @@ _BLOCK = 2**16 - _BLOCK_HEADER
 _CHUNK_HEADER = struct.Struct("<8xQ8xc15x")  # the size of the chunk's data, and its type
 
 
+def allow_open_files() -> None:
+    """Each RecordFile holds two, and a large dataset has hundreds. A shell allows as few as 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < (wanted := min(hard, OPEN_FILES)):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 class RecordFile:
     """A clip's first read is whole, and so checked against its checksum. It notes where the frames lie."""
 
     def __init__(self, path: str) -> None:
         self._reader = ArrayRecordReader(path, "readahead_buffer_size:0,max_parallelism:0")
-        self._descriptor = os.open(path, os.O_RDONLY)
+        self._descriptor = os.open(path, os.O_RDONLY)  # raises any refusal, which the reader takes for damage
         weakref.finalize(self, os.close, self._descriptor)
         self._located: dict[int, _Located] = {}
 
@@ -55,10 +64,12 @@ class RecordFile:
     @cached_property
     def _record_ends(self) -> list[int]:
         """Each record is the last thing in a chunk of its own."""
-        ends, offset = [], 0
+        ends, offset, length = [], 0, os.fstat(self._descriptor).st_size
         while len(header := self.read(offset, _CHUNK_HEADER.size)) == _CHUNK_HEADER.size:
             size, kind = _CHUNK_HEADER.unpack(header)
             offset += len(header) + size
+            if offset > length:  # a damaged header, which the reader reports when its clip is read
+                break
             if kind == b"r":
                 ends.append(offset)
         return ends
