@@ -6,7 +6,7 @@ import pytest
 from array_record.python.array_record_module import ArrayRecordWriter
 
 from gesture_jax.data.record_file import RecordFile
-from gesture_jax.data.shards import FEATURES
+from gesture_jax.data.shards import FEATURES, _entry
 from gesture_jax.formats.encoding import COLOUR, GREY, LOSSLESS, PLANES, SHORTCUT_BYTES
 
 rng = np.random.default_rng(0)
@@ -36,6 +36,13 @@ def test_an_image_decoder_reads_a_stored_frame_as_we_do(codec, channels, dtype, 
     expected = plain(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED))
     np.testing.assert_array_equal(codec.decode(data), expected, strict=True)
     assert data.endswith(b"LZ4p") == (frame.nbytes < SHORTCUT_BYTES)  # noise does not pack
+
+
+def test_the_packed_copy_leaves_a_clips_checksum_as_it_was():
+    frame = rng.integers(15, size=(20, 20), dtype=np.uint8)
+    plain, packed = cv2.imencode(".png", frame)[1].tobytes(), LOSSLESS.encode(frame)
+    assert len(packed) > len(plain)
+    assert _entry("key", {"parts": [packed]}) == _entry("key", {"parts": [plain]})
 
 
 @pytest.mark.parametrize(

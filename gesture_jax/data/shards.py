@@ -15,6 +15,7 @@ from tensorflow_datasets.proto import tf_example_pb2
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.pool import Outcome
 from gesture_jax.errors import AccessError, ClipError, UserError
+from gesture_jax.formats.encoding import without_shortcut
 from gesture_jax.paths import atomic, write_text
 
 FEATURES = tfds.features.FeaturesDict(
@@ -136,5 +137,5 @@ def _entry(key: str, outcome: Outcome) -> Entry:
         return Entry(key, skipped=str(outcome), retry=isinstance(outcome, AccessError))
     digest = hashlib.sha256()
     for modality in sorted(outcome):
-        digest.update(b"".join(outcome[modality]))
+        digest.update(b"".join(map(without_shortcut, outcome[modality])))
     return Entry(key, digest.hexdigest())

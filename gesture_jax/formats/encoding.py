@@ -45,6 +45,13 @@ def _pack(values: bytes) -> bytes:
     return packed
 
 
+def without_shortcut(data: bytes) -> bytes:
+    """What decides a stored frame's values, however it was packed."""
+    if not data.endswith(_MARK):
+        return data
+    return data[: -_FOOTER.size - _FOOTER.unpack(data[-_FOOTER.size :])[0]]
+
+
 def _with_shortcut(image: Codec) -> Codec:
     """Follows an image with its own decoded values under LZ4, where those are small enough.
 
