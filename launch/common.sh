@@ -3,13 +3,15 @@
 
 ROOT=$(CDPATH='' cd -- "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 PREEMPTED=75 # the exit code of a run that has saved and can resume
+OCCUPIED=69  # of a TPU's worker that is running something else
 dry_run=
 if [[ -z ${PYTHON:-} ]]; then
   PYTHON=$ROOT/.venv/bin/python
   [[ -x $PYTHON ]] || PYTHON=python3
 fi
 
-say() { printf '%s\n' "$*" >&2; }
+# Once its terminal or pipe has closed, a script goes on in silence: it may have a job to end or a TPU to delete.
+say() { (printf '%s\n' "$*" >&2) || exec >/dev/null 2>&1; }
 
 die() {
   say "error: $*"
@@ -32,6 +34,11 @@ quote() {
 # Runs a command; in a dry run, prints it.
 run() {
   if [[ $dry_run ]]; then quote "$@"; else "$@"; fi
+}
+
+# Whether the results go to a bucket: the --workdir, or any argument of a command that has none.
+in_bucket() {
+  if [[ " $*" == *" --workdir"* ]]; then [[ " $*" == *" --workdir"[\ =]gs://* ]]; else [[ $* == *gs://* ]]; fi
 }
 
 # Like `wait PID`, which a trapped signal would cut short.

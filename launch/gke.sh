@@ -71,7 +71,7 @@ submit() {
     die "Give --image=IMAGE, --accelerator=NAME and a --topology such as 4x4."
   (($#)) || die "Put the experiment's arguments after --."
   [[ -z ${GESTURE_JAX_WAIT:-} ]] || die "A sweep cannot use gke.sh, which does not wait for its run."
-  [[ "$*" == *gs://* ]] || say "warning: no argument is a gs:// path. A pod's own files go with the pod."
+  in_bucket "$@" || say "warning: the results do not go to a gs:// path. A pod's own files go with the pod."
   text=$(manifest "$@")
   if [[ $dry_run ]]; then
     printf '%s\n' "$(quote "${create[@]}") <<'END'" "$text" END

@@ -68,8 +68,8 @@ everywhere() { tpus tpu-vm ssh "$name" --worker=all --ssh-flag=-oServerAliveInte
 # Unlike `describe`, a listing tells an absent TPU from a failed query. A dry run assumes the states $1 and $2.
 look() {
   local nodes requests
-  nodes=$(tpus tpu-vm list '--format=value(name.basename(),state)') || return
-  requests=$(tpus queued-resources list '--format=value(name.basename(),state.state)') || return
+  nodes=$(tpus tpu-vm list '--format=value(name.basename(),state)') || return 1
+  requests=$(tpus queued-resources list '--format=value(name.basename(),state.state)') || return 1
   node=$(awk -v name="$name" '$1 == name { print $2 }' <<<"$nodes")
   request=$(awk -v name="$name" '$1 == name { print $2 }' <<<"$requests")
   if [[ $dry_run ]]; then
@@ -82,7 +82,7 @@ look() {
 look_patiently() {
   local tries
   for ((tries = 1; tries < MOST_RETRIES; tries++)); do
-    look && return
+    look && return 0 # in a trap, a bare return gives the status of the interrupted command
     sleep $PAUSE
   done
   look
@@ -170,7 +170,12 @@ interrupt() {
 }
 
 supervise() {
-  [[ "$*" == *gs://* ]] || say "warning: no argument is a gs:// path. The workers' own disks go with the TPU."
+  if ! in_bucket "$@"; then
+    # An absolute path may lie on a disk that --setup mounts.
+    [[ ! $delete || " $*" != *" --workdir"[\ =][!/]* ]] ||
+      die "--delete would delete the results with the TPU. Give a gs:// path as --workdir."
+    say "warning: the results do not go to a gs:// path. The workers' own disks go with the TPU."
+  fi
   trap interrupt TERM INT
   retries=0
   create
@@ -183,6 +188,7 @@ supervise() {
       status=$?
     fi
     ((status)) || break
+    ((status != OCCUPIED)) || exit "$status" # --delete must not end another run
     sleep $PAUSE # a preemption takes a moment to show
     look_patiently
     if [[ $node == READY ]]; then

@@ -36,7 +36,10 @@ follow() {
   touch "$state".{log,attempt}
   shown=$(wc -c <"$state.log")
   if busy; then
-    [[ $(<"$state.args") == "$(quote "$@")" ]] || die "This TPU is running something else: $(<"$state.args")"
+    if [[ $(<"$state.args") != "$(quote "$@")" ]]; then
+      say "error: This TPU is running something else: $(<"$state.args")"
+      exit "$OCCUPIED"
+    fi
   elif [[ $(<"$state.attempt") != "$attempt" ]]; then
     rm -f "$state".{status,stop}
     quote "$@" >"$state.args"

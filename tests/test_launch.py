@@ -201,7 +201,8 @@ def test_a_tpu_run_outlives_its_launcher_is_followed_again_and_stops_on_sigterm(
     first = machine.start("tpu.sh", "run", *POD, "--", *AWKWARD)
     machine.await_waiting(2)
     first.kill()
-    assert "running something else" in machine.run("tpu.sh", "run", *POD, "--", "--other").stderr
+    other = machine.run("tpu.sh", "run", *POD, "--delete", "--", "--other")
+    assert "running something else" in other.stderr and (machine.folder / "pod").exists()
     attempt = machine.lines("pod/worker1/gesture_jax.attempt")
     second = machine.start("tpu.sh", "run", *POD, "--", *AWKWARD)
     while machine.lines("pod/worker1/gesture_jax.attempt") == attempt and second.poll() is None:
@@ -209,6 +210,15 @@ def test_a_tpu_run_outlives_its_launcher_is_followed_again_and_stops_on_sigterm(
     second.terminate()
     assert finish(second).returncode == 75 and len(machine.started()) == 2
     finish(first)  # its connections close only when the workers have stopped
+
+
+def test_a_stopped_tpu_is_deleted_even_if_nobody_reads_the_scripts_output(machine):
+    machine.job(UNTIL_STOPPED)
+    with machine.start("tpu.sh", "run", *POD, "--delete", "--", *AWKWARD) as process:
+        machine.await_waiting(2)
+        process.stderr.close()
+        process.terminate()
+        assert process.wait(90) == 75 and not (machine.folder / "pod").exists()
 
 
 SLICE = ["run", "job", "--image=repo/image@sha256:1", "--accelerator=tpu-v6e-slice", "--topology=4x8"]
@@ -243,6 +253,7 @@ def test_the_jobset_fits_the_schema_and_carries_the_arguments_unchanged(machine,
         ("tpu.sh run pod --zone z -- x", "--option=VALUE"),
         ("tpu.sh run pod --zone=z -- x", "no TPU named pod"),
         ("tpu.sh run pod --zone=z --spot -- x", "--type"),
+        (f"tpu.sh run {' '.join(POD)} --delete -- --workdir w --config.data.source=gs://b", "the results"),
         ("tpu.sh create pod --zone=z --type=tpu7x-8", "only on GKE"),
         ("tpu.sh delete pod --zone=z", "no TPU named pod"),
         (f"gke.sh {' '.join(SLICE)} --chips=3 -- x", "cannot make up 4x8"),
