@@ -7,7 +7,7 @@ A folder in an object store, such as `gs://bucket/run`, has a twin in the cache,
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from gesture_jax import remote
@@ -62,6 +62,21 @@ def remove(file: Path) -> None:
     if target := url(file):
         remote.delete(target)
     file.unlink(missing_ok=True)
+
+
+def hold(workdir: Path) -> AbstractContextManager[object]:
+    """Makes a work directory, and keeps other runs out of it."""
+    from filelock import FileLock, Timeout  # prediction starts without it
+
+    if workdir.is_file():
+        raise UserError(f"--workdir {shown(workdir)} is a file. Give a folder.")
+    workdir.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(workdir / ".lock").acquire(timeout=0)
+    except Timeout as error:
+        raise UserError(
+            f"Another run is using {shown(workdir)}. Wait for it, or choose another --workdir."
+        ) from error
 
 
 @contextmanager

@@ -3,12 +3,11 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from flax.traverse_util import flatten_dict
 
 from gesture_jax import hosts, paths
@@ -25,6 +24,7 @@ Deciding = dict[str, Any]  # the settings of another kind of experiment that dec
 
 _DIGEST = "data.digest"
 _ENTRIES = ("streams", "model", *OUTPUTS)
+_IMPLIED = {"batch_scale": 1, "validation_folds": 1}  # by a record from before these settings existed
 
 
 def deciding(settings: Settings | Deciding) -> dict[str, Any]:
@@ -67,7 +67,7 @@ def check(workdir: Path, settings: Settings | Deciding, digest: str | None = Non
         return
     try:
         stored = json.loads(record.read_bytes())
-        version, before = stored["format_version"], stored["settings"]
+        version, before = stored["format_version"], _IMPLIED | stored["settings"]
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{name}/{RECORD} is damaged or not ours. Choose another --workdir.") from error
     if version > FORMAT_VERSION:
@@ -85,21 +85,11 @@ def check(workdir: Path, settings: Settings | Deciding, digest: str | None = Non
         raise UserError(f"{name} was made with other settings:\n{listing}\nChoose another --workdir.")
 
 
-def _lock(workdir: Path) -> AbstractContextManager[object]:
-    workdir.mkdir(parents=True, exist_ok=True)
-    try:
-        return FileLock(workdir / ".lock").acquire(timeout=0)
-    except Timeout as error:
-        raise UserError(
-            f"Another run is using {paths.shown(workdir)}. Wait for it, or choose another --workdir."
-        ) from error
-
-
 def locate(location: str | Path) -> Path:
     """The directory that the user names. For a URL that is its twin, up to date on the first host."""
     workdir = paths.local(location)
     if paths.url(workdir) and hosts.is_first():
-        with _lock(workdir):
+        with paths.hold(workdir):
             for entry in (RECORD, *_ENTRIES):
                 paths.pull(workdir / entry)
     return workdir
@@ -112,7 +102,7 @@ def claim(workdir: Path, settings: Settings | Deciding, digest: str) -> Iterator
     if not hosts.is_first():
         yield
         return
-    with _lock(workdir):
+    with paths.hold(workdir):
         check(workdir, settings, digest)
         record = {"format_version": FORMAT_VERSION, _DIGEST: digest, "settings": deciding(settings)}
         paths.write_text(workdir / RECORD, json.dumps(record, indent=2))
