@@ -101,11 +101,12 @@ class Unit:
                 raise
             mesh, scale = self.context.mesh, self.context.settings.batch_scale
             passes = math.ceil(2 * self._training.passes * mesh.size * device_room(mesh) / scale)
-            setting = f"passes={passes}" if self._training.device_batch > 1 else "remat=true"
-            raise UserError(
-                f"{self.stream} does not fit in the device's memory. Run the same command with "
-                f"--config.streams.{self.stream}.train.{setting}; it will resume."
-            ) from error
+            group, divisible = f"config.streams.{self.stream}", self._training.device_batch > 1
+            setting = f"passes={passes}" if divisible else "remat=true"
+            advice = f"Run the same command with --{group}.train.{setting}; it will resume."
+            if self.recipe.train.remat and not divisible:
+                advice = f"Use larger devices or config.fsdp, or lower the sizes in {group}.sampling."
+            raise UserError(f"{self.stream} does not fit in the device's memory. {advice}") from error
 
     @cached_property
     def _training(self) -> Training:
