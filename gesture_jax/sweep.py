@@ -59,7 +59,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     search = Search(args.search, pruning=not args.no_pruning)
     trials = Controller(workdir, job, search, workers, args.trials).run()
     if not any(trial.state == "complete" for trial in trials):
-        raise UserError(f"Every trial failed. The first: {trials[0].reason}")
+        raise UserError(
+            f"Every trial failed; the same command tries them again. The first: {trials[0].reason}"
+        )
     print(closing_words(workdir, job, trials))
 
 

@@ -129,6 +129,7 @@ def test_local_workers_share_the_gpus(monkeypatch, tmp_path):
         return [w.environment["CUDA_VISIBLE_DEVICES"] for w in make_workers(tmp_path, None, count, "")]
 
     assert shares(2) == ["4,5", "6,7"] and shares(5) == ["4", "5", "6", "7", "4"]
+    assert float(make_workers(tmp_path, None, 5, "")[0].environment["XLA_PYTHON_CLIENT_MEM_FRACTION"]) < 0.5
 
 
 def table(workdir):
@@ -180,6 +181,7 @@ def test_a_killed_controller_takes_its_workers_along_and_resumes_without_repeats
 
 
 def test_failed_trials_are_recorded_the_rest_go_on_and_text_stays_text(tmp_path):
+    assert sweep(tmp_path, 1, {"0": "diverge"})[0].state == "failed"  # with no other, it is tried again
     sweep(tmp_path, 4, {"1": "diverge", "2": "crash"})
     rows = table(tmp_path)
     assert [row["state"] for row in rows] == ["complete", "failed", "failed", "complete"]
@@ -240,9 +242,12 @@ def test_tpu_slices_share_a_sweep_through_a_bucket_and_are_deleted(tmp_path, mon
 def test_trials_read_no_test_clip_share_streams_and_are_ordinary_runs(tmp_path, monkeypatch):
     streams, key = ("skeleton", "skeleton_lstm"), "streams.skeleton_lstm.train.learning_rate"
     overrides = {"data.dir": str(tmp_path / "data"), "data.protocol": "folds", "refit": "false"}
-    overrides |= {f"streams.{name}.train.steps": "8" for name in streams}
+    overrides |= {"validation_folds": "2"} | {f"streams.{name}.train.steps": "4" for name in streams}
     job = Job(f"{TESTS / 'toy.py'}:streams={'+'.join(streams)}", overrides, "skeleton_lstm")
-    assert "only the test accuracy of subject_1 is unbiased" in make_plan(job).notes[-1]
+    records.write(tmp_path / records.PLAN, plan := make_plan(job))
+    assert "only the test accuracy of subject_1 is unbiased" in plan.notes[-1]
+    with pytest.raises(UserError, match="has changed since"):
+        TrialRun(tmp_path, Job(job.config, overrides | {"seed": "1"}, job.space), 0, bool)
     monkeypatch.setattr("gesture_jax.evaluation.fusion.methods_for", lambda _: ["logits"])  # less to compile
     read, get = set(), Records.__getitem__
     monkeypatch.setattr(Records, "__getitem__", lambda self, clip: read.add(clip) or get(self, clip))
@@ -252,11 +257,11 @@ def test_trials_read_no_test_clip_share_streams_and_are_ordinary_runs(tmp_path, 
         TrialRun(tmp_path, job, number, lambda check: check == prune_at).finish()
         return records.read_trial(tmp_path, number)
 
-    first, second, pruned = run(0, 1e-3), run(1, 1e-2), run(2, 3e-3, prune_at=6)
+    first, second, pruned = run(0, 1e-3), run(1, 1e-2), run(2, 3e-3, prune_at=10)
     assert {clip.subject for clip in Toy.find_clips("") if clip.id in read} == {2, 3}
     assert (first.reused, second.reused) == ([], ["skeleton"]) and first.loss != second.loss
-    assert list(first.checks) == list(range(1, 9)) and first.checks[4] == second.checks[4]
-    assert (pruned.state, list(pruned.checks)) == ("pruned", [4, 5, 6])
+    assert list(first.checks) == list(range(1, 17)) and first.checks[8] == second.checks[8]
+    assert (pruned.state, list(pruned.checks)) == ("pruned", [4, 8, 9, 10])
 
     # The printed command goes on in the trial's folder, trains nothing again, and finds the trial's loss.
     flags = dict(word.split("=", 1) for word in shlex.split(summary.command(tmp_path, job, second))[3:])

@@ -8,18 +8,15 @@ from dataclasses import asdict
 from itertools import count, takewhile
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from gesture_jax import paths
 from gesture_jax.errors import Preempted, UserError
 from gesture_jax.tuning import records, summary
-from gesture_jax.tuning.records import Job, Plan, Reply, Trial
+from gesture_jax.tuning.records import PLAN, Job, Plan, Reply, Trial
 from gesture_jax.tuning.search import Search
 from gesture_jax.tuning.workers import Worker
 
 log = logging.getLogger(__name__)
 
-PLAN = "sweep.json"
 MOST_CRASHES = 2  # of the worker under one trial; the first may have been bad luck
 
 
@@ -34,17 +31,7 @@ class Controller:
         self._crashes: Counter[int] = Counter()
 
     def run(self) -> list[Trial]:
-        name = paths.shown(self._workdir)
-        if self._workdir.is_file():
-            raise UserError(f"--workdir {name} is a file. Give a folder.")
-        self._workdir.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self._workdir / ".lock").acquire(timeout=0)
-        except Timeout as error:
-            raise UserError(
-                f"Another run is using {name}. Wait for it, or choose another --workdir."
-            ) from error
-        with lock:
+        with paths.hold(self._workdir):
             self._load()
             try:
                 while self._step():
@@ -69,19 +56,30 @@ class Controller:
             raise UserError(f"{name} was made by a newer gesture_jax. Upgrade, or choose another --workdir.")
         stored = (records.read(Trial, records.trial_file(self._workdir, number)) for number in count())
         self._trials = list(filter(None, takewhile(bool, stored)))
+        if all(trial.state == "failed" for trial in self._trials):  # the cause may have been put right
+            self._trials = [Trial(number=trial.number, params=trial.params) for trial in self._trials]
+            for trial in self._trials:
+                self._write(trial)
         for worker in self._workers:  # a remote one may still be at it
             if (task := worker.earlier_task()) in self._waiting():
                 worker.trial = task  # type: ignore[assignment]
         log.info("Resuming with %d finished trials", sum(t.state != "unfinished" for t in self._trials))
 
+    def _write(self, trial: Trial) -> None:
+        records.write(records.trial_file(self._workdir, trial.number), trial)
+
     def _waiting(self) -> list[int]:
         taken = {worker.trial for worker in self._workers}
         return [t.number for t in self._trials if t.state == "unfinished" and t.number not in taken]
 
+    @property
+    def _unchecked(self) -> bool:
+        """No worker has yet made a plan of this job."""
+        return self._plan is None or self._plan.job != self._job
+
     def _demand(self) -> int:
-        """How many more workers could be busy. Until one has checked the job against the plan, one is."""
-        unchecked = self._plan is None or self._plan.job != self._job
-        return 1 if unchecked else len(self._waiting()) + max(self._wanted - len(self._trials), 0)
+        """How many more workers could be busy."""
+        return 1 if self._unchecked else len(self._waiting()) + max(self._wanted - len(self._trials), 0)
 
     def _step(self) -> bool:
         """Looks after each worker once. False when all is done."""
@@ -110,7 +108,7 @@ class Controller:
                 worker.judge(reply.check, self._search.should_prune(self._trials, trial, reply.check))
                 return
         if worker.trial is None:
-            worker.trial = next(iter(self._waiting()), None) if self._waiting() else self._new_trial()
+            worker.trial = waiting[0] if (waiting := self._waiting()) else self._new_trial()
         worker.send("leave" if worker.trial is None else worker.trial)
 
     def _adopt(self, plan: Plan) -> None:
@@ -133,7 +131,7 @@ class Controller:
             self._wanted = number
             return None
         self._trials.append(Trial(number=number, params=params))
-        records.write(records.trial_file(self._workdir, number), self._trials[number])
+        self._write(self._trials[number])
         return number
 
     def _reread(self, worker: Worker) -> Trial:
@@ -150,14 +148,14 @@ class Controller:
         starting, worker.process = worker.starting, None
         if starting and code != Preempted.EXIT_CODE:
             worker.fault, worker.trial = worker.fault or worker.ending(code), None
-            if self._plan is None or all(other.fault for other in self._workers):
+            if self._unchecked or all(other.fault for other in self._workers):
                 raise UserError(worker.fault)
             log.warning("Going on without worker %d. %s", worker.number, worker.fault)
         elif worker.trial is not None and (trial := self._reread(worker)).state == "unfinished":
             self._crashes[trial.number] += code not in (0, Preempted.EXIT_CODE)
             if self._crashes[trial.number] >= MOST_CRASHES:
                 trial.state, trial.reason = "failed", worker.ending(code)
-                records.write(records.trial_file(self._workdir, trial.number), trial)
+                self._write(trial)
                 self._reread(worker)
 
     def _stop(self) -> None:

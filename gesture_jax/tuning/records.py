@@ -25,6 +25,7 @@ from gesture_jax.tuning.space import Params, Space
 
 T = TypeVar("T")
 
+PLAN = "sweep.json"
 FORMAT_VERSION = 1
 _RETRIES = 4
 

@@ -9,6 +9,7 @@ import numpy as np
 from gesture_jax import hosts, paths
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.protocols import Fold
+from gesture_jax.errors import UserError
 from gesture_jax.evaluation.fusers import Member
 from gesture_jax.evaluation.fusion import Fusions, fit_fusions
 from gesture_jax.evaluation.metrics import accuracy
@@ -16,10 +17,11 @@ from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.folds import validation_parts
 from gesture_jax.experiment.run import open_experiment
 from gesture_jax.experiment.unit import Context, Unit
+from gesture_jax.experiment.workdir import deciding
 from gesture_jax.training.checkpoints import discard
 from gesture_jax.training.step import Variables
 from gesture_jax.tuning import records, sharing
-from gesture_jax.tuning.records import Job, Trial
+from gesture_jax.tuning.records import Job, Plan, Trial
 from gesture_jax.tuning.space import as_overrides
 
 CHECKS = 4  # in the training of each network; the last is at its end
@@ -41,11 +43,20 @@ def _loss(unit: Unit, scores: np.ndarray, clips: Sequence[Clip]) -> float:
     return min(_fuse(unit.context, (Member("alone", 1.0, "mean"),), scores[:, None], clips).losses.values())
 
 
+def _check_unchanged(workdir: Path, job: Job) -> None:
+    """Each trial reads the config anew. An edit ends the worker, and the next one's plan names it."""
+    plan = records.read(Plan, workdir / records.PLAN)
+    now = deciding(load_settings(job.config, job.overrides))
+    if plan and any(plan.settings.get(key, value) != value for key, value in now.items()):
+        raise UserError(f"{job.config} has changed since the sweep began.")
+
+
 class TrialRun:
     """All hosts call `finish` together."""
 
     def __init__(self, workdir: Path, job: Job, number: int, should_prune: Callable[[int], bool]) -> None:
         self._workdir, self._job, self._should_prune = workdir, job, should_prune
+        hosts.from_first(lambda: _check_unchanged(workdir, job))
         stored = hosts.from_first(lambda: records.dumps(records.read_trial(workdir, number)))
         self._trial = records.loads(Trial, stored)
         self._began = time.perf_counter() - self._trial.seconds
@@ -87,7 +98,7 @@ class TrialRun:
         scores, labels = np.stack(by_stream, axis=1), np.array(context.labels(clips))
         fusions = _fuse(context, settings.members, scores, clips)
         if not np.isfinite(loss := fusions.losses[fusions.chosen.method]):
-            raise FloatingPointError("the validation loss is not finite")
+            raise UserError("The validation loss is not finite.")
         trial.loss, trial.top1 = loss, accuracy(fusions.chosen(scores), labels)["top1"]
         trial.streams = {
             name: accuracy(own, labels)["top1"] for name, own in zip(settings.streams, by_stream, strict=True)

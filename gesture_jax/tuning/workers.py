@@ -1,5 +1,6 @@
 """The controller's hold on its workers: local processes, or launch scripts that wait for remote ones."""
 
+import math
 import os
 import shlex
 import shutil
@@ -97,7 +98,12 @@ def _gpu_share(gpus: list[str], number: int, count: int) -> dict[str, str]:
         return {}
     if size := len(gpus) // count:
         return {"CUDA_VISIBLE_DEVICES": ",".join(gpus[number * size :][:size])}
-    return {"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)], "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    return {
+        "CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)],
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        # A worker takes as much of a batch at a time as its limit allows, and keeps what it has once used.
+        "XLA_PYTHON_CLIENT_MEM_FRACTION": f"{0.9 / math.ceil(count / len(gpus)):.3f}",
+    }
 
 
 def make_workers(workdir: Path, job: Job, count: int, launcher: str) -> list[Worker]:
