@@ -21,9 +21,7 @@ FORMATS = ("stablehlo", "onnx")
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = cli.make_parser("export", __doc__)
-    parser.add_argument(
-        "--model", required=True, type=Path, metavar="DIR", help="a work directory, or its model/"
-    )
+    parser.add_argument("--model", required=True, metavar="DIR", help="a work directory, or its model/")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
     parser.add_argument(
         "--format", choices=FORMATS, help="by default both, if the ONNX converter is installed"

@@ -49,7 +49,7 @@ class Recognizer:
     @classmethod
     def load(cls, folder: str | Path, person_weights: str = "") -> "Recognizer":
         """Opens a work directory or its `model/`. `person_weights` is a folder with BlazePose's files."""
-        return cls(load_model(Path(folder).expanduser()), person_weights)
+        return cls(load_model(folder), person_weights)
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -16,13 +16,13 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
+from gesture_jax import paths
 from gesture_jax.errors import UserError
 from gesture_jax.evaluation.fusers import FUSERS
 from gesture_jax.evaluation.fusion import Fusion
 from gesture_jax.formats.weights import save_tree
 from gesture_jax.inference.manifest import Manifest
 from gesture_jax.modalities.learned.files import MODELS, file_name, find_file
-from gesture_jax.paths import atomic, write_text
 
 MANIFEST = "model.json"
 FUSION = "fusion.safetensors"
@@ -55,20 +55,20 @@ def save_model(folder: Path, manifest: Manifest, streams: Mapping[str, Variables
     lines = [_checksum_line(MANIFEST, text)]
     for model in MODELS if carried else ():
         name, content = f"{EXTRACTOR}/{file_name(model)}", find_file(person.extractor, model).read_bytes()
-        with atomic(folder / name) as partial_file:
+        with paths.atomic(folder / name) as partial_file:
             partial_file.write_bytes(content)
         lines.append(_checksum_line(name, content))
     for name, variables in {FUSION: fusion, **{_stream_file(s): v for s, v in streams.items()}}.items():
         save_tree(folder / name, variables)
         lines.append(_checksum_line(name, (folder / name).read_bytes()))
-    write_text(folder / CHECKSUMS, "".join(f"{line}\n" for line in lines))
-    with atomic(folder / MANIFEST) as partial_file:
+    paths.write_text(folder / CHECKSUMS, "".join(f"{line}\n" for line in lines))
+    with paths.atomic(folder / MANIFEST) as partial_file:
         partial_file.write_bytes(text)
 
 
-def load_model(folder: Path) -> SavedModel:
-    """Opens a work directory or its `model/`."""
-    folder = _find_model(folder)
+def load_model(location: str | Path) -> SavedModel:
+    """Opens a work directory or its `model/`, which may lie in a bucket."""
+    folder = _find_model(paths.local(location))
     with _reading(folder, MANIFEST) as text:
         manifest = Manifest.from_json(text)
         _verify(folder, MANIFEST, text)
@@ -87,9 +87,13 @@ def load_model(folder: Path) -> SavedModel:
 
 def _find_model(folder: Path) -> Path:
     for candidate in (folder, folder / "model"):
+        paths.pull(candidate / MANIFEST)
         if (candidate / MANIFEST).is_file():
+            paths.pull(candidate)
             return candidate
-    raise UserError(f"{folder} holds no {MANIFEST}. Give a finished work directory, or its model/ folder.")
+    raise UserError(
+        f"{paths.shown(folder)} holds no {MANIFEST}. Give a finished work directory, or its model/ folder."
+    )
 
 
 @contextmanager
