@@ -15,6 +15,7 @@ def get_config(options: str = "") -> ConfigDict:
         builder="data_builders.my_videos.MyVideos",
         protocol="auto",
         streams="pose+person",
+        recipe="best",
         size="small" if jax.default_backend() == "cpu" else "full",
     )
     for stream in config.streams.values():

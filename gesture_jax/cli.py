@@ -18,7 +18,7 @@ options after the colon, separated by commas:
   streams=A+B        rgb, flow, depth, saliency, person, parts, pose, skeleton
   size=full|small    the papers' sizes, or the same designs sized for a CPU
   model=, dataset=   for the config extractors; see docs/extractors.md
-  recipe=paper
+  recipe=paper|best  the papers' networks, or our most accurate
 
 any setting can be overridden, for example:
   --config.data.source=FOLDER    the raw recordings

@@ -21,6 +21,10 @@ CLIPS = {  # none has three channels, which no network may assume
     "resnet50": (16, 112, 112, 1),
     "lstm": (20, 51),
     "lstm_small": (12, 30),
+    "tcn": (64, 102),
+    "tcn_small": (12, 30),
+    "keypoints": (32, 112, 112, 1),
+    "keypoints_small": (8, 18, 16, 2),
 }
 
 

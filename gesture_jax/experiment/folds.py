@@ -75,7 +75,7 @@ def validation_parts(
     settings: Settings, name: str, train: Sequence[Clip], given: Sequence[Clip]
 ) -> dict[str, tuple[Sequence[Clip], Sequence[Clip]]]:
     """By the name of each unit that is validated, the clips that it fits and those held out from it."""
-    if given or settings.validation_folds == 1:
+    if given or settings.validation_folds == 1 or not settings.refit:
         return {f"{name}_fit": (train, given) if given else split_validation(train, settings.seed)}
     parts = out_of_fold(train, settings.validation_folds)
     return {f"{name}_fit_{number}": part for number, part in enumerate(parts, 1)}

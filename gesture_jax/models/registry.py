@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import flax.linen as nn
 
-from gesture_jax.models import c3d, inception, lstm, resnet
+from gesture_jax.models import c3d, inception, keypoints, lstm, resnet, tcn
 
 NETWORKS: dict[str, Callable[..., nn.Module]] = {
     "inception_v3": inception.Inception,
@@ -21,4 +21,8 @@ NETWORKS: dict[str, Callable[..., nn.Module]] = {
     "resnet50": resnet.resnet50,
     "lstm": lstm.LSTM,
     "lstm_small": lstm.lstm_small,
+    "tcn": tcn.TCN,
+    "tcn_small": tcn.tcn_small,
+    "keypoints": keypoints.Keypoints,
+    "keypoints_small": keypoints.keypoints_small,
 }

@@ -2,11 +2,11 @@
 
 from gesture_jax.errors import UserError
 from gesture_jax.modalities.catalogue import Modalities
-from gesture_jax.recipes import paper
+from gesture_jax.recipes import best, paper
 from gesture_jax.recipes.recipe import Recipe
-from gesture_jax.recipes.stream import JOINT_MODALITIES
+from gesture_jax.recipes.stream import JOINT_MODALITIES, sampling_kind
 
-RECIPES = {"paper": paper}
+RECIPES = {"paper": paper, "best": best}
 SIZES = ("full", "small")
 
 
@@ -16,7 +16,8 @@ def stream_recipe(name: str, recipe: str, size: str) -> Recipe:
     modality, _, family = name.partition("_")
     if modality not in book.DEFAULT_FAMILY:
         raise UserError(f"There is no stream {name!r}. Choose from {', '.join(book.DEFAULT_FAMILY)}.")
-    fitting = [other for other in book.FAMILIES if (other == "lstm") == (modality in JOINT_MODALITIES)]
+    joints = modality in JOINT_MODALITIES
+    fitting = [other for other in book.FAMILIES if (sampling_kind(other) == "track") == joints]
     if name != modality and family not in fitting:
         choices = ", ".join(f"{modality}_{other}" for other in fitting)
         raise UserError(f"There is no stream {name!r}. Choose from {modality}, {choices}.")

@@ -25,7 +25,7 @@ JOINT_MODALITIES = ("pose", "skeleton")
 
 def sampling_kind(network: str) -> str:
     """The kind of input that a network takes."""
-    return {"inception": "snippets", "lstm": "track"}.get(network.split("_")[0], "volume")
+    return {"inception": "snippets", "lstm": "track", "tcn": "track"}.get(network.split("_")[0], "volume")
 
 
 def _check_choice(name: str, value: str, choices: Iterable[str]) -> None:

@@ -74,6 +74,9 @@ class Pixels:
     def mirror(self, frames: np.ndarray) -> np.ndarray:
         return self.swap_sides(_as_one_picture(lambda picture: cv2.flip(picture, 1), frames))
 
+    def show(self, frames: np.ndarray, mirror: bool) -> np.ndarray:
+        return self.present(self.mirror(frames) if mirror else frames)
+
 
 PIXELS = {
     "rgb": Pixels(3),

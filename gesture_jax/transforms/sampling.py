@@ -14,7 +14,7 @@ from annotated_types import Interval, MinLen
 from einops import rearrange
 
 from gesture_jax.limits import Amount, Count, Share
-from gesture_jax.transforms import joints, spatial, temporal
+from gesture_jax.transforms import distortion, joints, spatial, temporal
 from gesture_jax.transforms.body import LAYOUTS
 from gesture_jax.transforms.pixels import PIXELS, as_channels
 
@@ -51,20 +51,29 @@ class _Pictures:
     scales: Annotated[tuple[Scale, ...], MinLen(1)]  # training crops, as shares of the short side
     test_scale: Scale
     test_crops: Annotated[int, Interval(ge=1, le=5)] = 1  # the centre, then the corners
+    distortion: Share = 0.0  # how far training crops are stretched, sheared, shifted and bent
+    shading: Share = 0.0  # how far their contrast and brightness change
 
     def finish(self, drafts: Sequence[np.ndarray], content: str) -> np.ndarray:
         return np.stack(drafts)
 
     def _cut(self, frames: Pictures, box: spatial.Box, content: str, mirror: bool) -> np.ndarray:
         pixels = PIXELS[content]
-        crop = spatial.crop(frames, box, (self.size, self.size), pixels.interpolation)
-        return pixels.present(pixels.mirror(crop) if mirror else crop)
+        return pixels.show(spatial.crop(frames, box, (self.size, self.size), pixels.interpolation), mirror)
 
     def _random_crop(
         self, frames: Pictures, content: str, mirror: bool, rng: np.random.Generator
     ) -> np.ndarray:
         box = spatial.random_box(frames[0].shape[0], frames[0].shape[1], self.scales, rng)
-        return self._cut(frames, box, content, mirror)
+        if self.distortion:
+            pixels = PIXELS[content]
+            crop = distortion.distorted_crop(
+                frames, box, self.size, pixels.interpolation, self.distortion, rng
+            )
+            clip = pixels.show(crop, mirror)
+        else:
+            clip = self._cut(frames, box, content, mirror)
+        return distortion.shade(clip, self.shading, rng) if self.shading else clip
 
     def _fixed_crops(self, frames: Pictures, content: str, mirror: bool) -> np.ndarray:
         frames = list(frames)  # decoded once for all crops
@@ -136,9 +145,10 @@ class Track:
     reach: Share = 0.0
     offset: Amount = 0.0  # in mean bone lengths
     centring: Share = 0.0  # how much of the clip's mean pose is taken away, so that movement outweighs build
+    bones: bool = False  # adds the direction of each bone; use it without centring
 
     def shape(self, content: str) -> tuple[int, ...]:
-        return self.frames, 3 * len(LAYOUTS[content].joints)
+        return self.frames, 3 * (1 + self.bones) * len(LAYOUTS[content].joints)
 
     def draft(self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator) -> _TrackDraft:
         clip = frames[:]
@@ -155,6 +165,8 @@ class Track:
             tracks, self.centring, self.reach, dice[:, 3:7], self.offset * np.array(offsets)
         )
         tracks = joints.perturb(tracks, self.degrees, self.stretch, dice[:, 7:])
+        if self.bones:
+            tracks = np.concatenate([tracks, joints.bone_directions(tracks, layout)], axis=2)
         return rearrange(tracks, "b t j c -> b t (j c)")
 
     def views(self, frames: Frames, content: str, mirror: bool) -> np.ndarray:

@@ -1,0 +1,3 @@
+from benchmarks.steps import main
+
+main()
