@@ -245,7 +245,8 @@ def test_kinect_skeletons_and_their_views_are_sided_like_the_synthetic_figure(sh
         return np.linalg.norm(joints - joints[..., H36M.parents, :], axis=-1)
 
     joints = as_h36m(read_skeleton(next((shared / "utd_mhad/Skeleton").glob("a1_s1_t1*"))), "utd_mhad")
-    views = Cameras(degrees=40, distance=0.3, build=0).vary(np.stack([joints] * 8), np.random.default_rng(0))
+    cameras = Cameras(degrees=40, distance=0.3, build=0, other_trunk=0)
+    views = cameras.vary(np.stack([joints] * 8), np.random.default_rng(0))
     assert handedness(joints) == handedness(views) == handedness(Scene(0, 1, "wave", 0).joints())
     np.testing.assert_allclose(np.sort(bones(views)), [np.sort(bones(joints))] * 8, atol=1e-6)
 

@@ -61,9 +61,11 @@ class Manifest:
         return count * (sampling.test_crops if sampling.kind == "volume" else 1), *shape
 
     def to_json(self) -> bytes:
-        # `weights` is a folder on this machine.
-        left_out = {"weights"} if self.modalities.person.extractor else {"weights", "extractor"}
-        return TypeAdapter(Manifest).dump_json(self, indent=2, exclude={"modalities": {"person": left_out}})
+        # `weights` is a folder on this machine. Earlier releases know the others only as their defaults.
+        person = self.modalities.person
+        left_out = {"weights": True, "extractor": not person.extractor, "skip": person.skip}
+        exclude = {"modalities": {"person": {name for name in left_out if left_out[name]}}}
+        return TypeAdapter(Manifest).dump_json(self, indent=2, exclude=exclude)
 
     def with_extractor(self, folder: str) -> "Manifest":
         person = replace(self.modalities.person, extractor=folder)

@@ -26,6 +26,7 @@ class Person(Producer):
     size: Count = 128  # side of the square crop
     weights: str = field(default="", compare=False)  # a folder with BlazePose's files; else they are fetched
     extractor: str = field(default="", compare=False)  # a folder with trained networks that replace BlazePose
+    skip: bool = field(default=True, compare=False)  # BlazePose fills in frames in which little changes
 
     @property
     def uses_jax(self) -> bool:
@@ -33,7 +34,9 @@ class Person(Producer):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return super().settings | ({"extractor": extractor_digest(self.extractor)} if self.extractor else {})
+        if self.extractor:
+            return super().settings | {"extractor": extractor_digest(self.extractor)}
+        return super().settings | ({} if self.skip else {"skip": False})
 
     def load(self, inputs: Inputs) -> Loaded:
         video = inputs["video"].read(EXTRACTION_SIDE)
@@ -43,7 +46,7 @@ class Person(Producer):
             return video, inputs["target"].read()
         from gesture_jax.modalities.person.blazepose import BlazePose  # LiteRT loads only when it is used
 
-        return video, BlazePose(self.weights)(video)
+        return video, BlazePose(self.weights, self.skip)(video)
 
     def extract(self, loaded: Loaded) -> tuple[Video, Target]:
         """Finds the target where `load` has left that to the accelerators."""

@@ -62,9 +62,12 @@ class Pose3D(nn.Module):
             carry = decoder(carry, pose)
             pose += head(Dropout()(carry[1], self.dropout, train))
             poses.append(pose)
+        # A linear path spares the LSTMs from copying x and y through their state, which they learn slowly.
+        direct = nn.Dense(outputs, use_bias=False, kernel_init=nn.initializers.zeros, name="shortcut")(x)
         mean = self.param("bias", nn.initializers.zeros, (outputs,))
-        joints = (OUTPUT_UNIT * jnp.stack(poses, axis=1) + mean).reshape(*points.shape[:-2], -1, 3)
+        joints = OUTPUT_UNIT * (jnp.stack(poses) + direct) + mean
+        joints = joints.swapaxes(0, 1).reshape(*points.shape[:-2], -1, 3)
         return jnp.concatenate([jnp.zeros_like(joints[..., :1, :]), joints], axis=-2)
 
 
-pose3d_small = partial(Pose3D, width=192)
+pose3d_small = partial(Pose3D, width=128)

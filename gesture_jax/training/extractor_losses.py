@@ -57,12 +57,13 @@ def _mean(values: jax.Array, weights: jax.Array) -> jax.Array:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Lifting:
-    """Squared error, plus a penalty on each joint's movement between frames. Both are in decimetres."""
+    """Each joint's error to a `power`, plus a penalty on its movement between frames, in decimetres."""
 
     smoothness: float
+    power: float = 2.0
 
     def __call__(self, pose: jax.Array, batch: Batch) -> Metrics:
-        squared = jnp.sum((pose - batch["pose"]) ** 2, axis=-1)
-        moved = jnp.sum(jnp.diff(pose, axis=-3) ** 2, axis=-1)
-        loss = squared.mean() + self.smoothness * jnp.mean(SMOOTHNESS_WEIGHTS * moved)
-        return {"loss": 100 * loss, "error_mm": 1000 * jnp.sqrt(squared[..., 1:]).mean()}
+        errors = jnp.sqrt(100 * jnp.sum((pose - batch["pose"]) ** 2, axis=-1) + 1e-8)
+        moved = 100 * jnp.sum(jnp.diff(pose, axis=-3) ** 2, axis=-1)
+        loss = jnp.mean(errors**self.power) + self.smoothness * jnp.mean(SMOOTHNESS_WEIGHTS * moved)
+        return {"loss": loss, "error_mm": 100 * errors[..., 1:].mean()}

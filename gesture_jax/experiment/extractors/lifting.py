@@ -11,9 +11,9 @@ import numpy as np
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.experiment.extractors.cameras import FOCAL_PX, Cameras, as_h36m, project
 from gesture_jax.experiment.extractors.lesson import Draw, Example, Lesson, Scores, shown, spread
-from gesture_jax.limits import Amount, Count, Share
+from gesture_jax.limits import Amount, Count, Positive, Share
 from gesture_jax.modalities.learned.networks import Trained
-from gesture_jax.modalities.learned.stages import Points, lift, lifter_input, torso_lengths, windows_around
+from gesture_jax.modalities.learned.stages import Points, lift, lifter_input, placement, windows_around
 from gesture_jax.report.pictures import Picture, draw_frames
 from gesture_jax.training.extractor_losses import Lifting
 from gesture_jax.training.loop import Variables
@@ -33,6 +33,7 @@ class Poses(Lesson):
 
     model: Literal["pose3d"] = "pose3d"
     smoothness: Amount  # the weight of the penalty on movement between frames
+    power: Positive = 2.0  # of each joint's error in the loss
     dropout: Share = 0.0
     windows: Count = 4  # drawn from each clip of a batch
     cameras: Cameras
@@ -41,12 +42,13 @@ class Poses(Lesson):
         return self.design.module(dtype, dropout=self.dropout)
 
     def trained(self, variables: Variables, dataset: Dataset, train: Sequence[str]) -> Trained:
-        lengths = [np.median(torso_lengths(project(joints))) for joints in _some(dataset, train)]
-        return Trained(replace(self.design, torso=float(np.median(lengths))), variables)
+        placements = [placement(project(joints)) for joints in _some(dataset, train)]
+        height, size = np.median([(centre[1], size) for centre, size in placements], axis=0).tolist()
+        return Trained(replace(self.design, height=height, spread=size), variables)
 
     @property
     def objective(self) -> Lifting:
-        return Lifting(self.smoothness)
+        return Lifting(self.smoothness, self.power)
 
     def examples(self, dataset: Dataset) -> Draw:
         read = _reader(dataset)
@@ -95,20 +97,17 @@ def _from_pelvis(joints: np.ndarray) -> np.ndarray:
 def errors(lifter: Lifter, clips: Sequence[Joints]) -> dict[str, Any]:
     """Means over the joints but the pelvis, from the sensor's own viewpoint, without and with noise.
 
-    Jitter is how far the noisy estimate's error moves from one frame to the next.
+    Jitter is how far the noisy estimate moves from one frame to the next. A frozen pose has none, so the
+    error of that movement stands beside it.
     """
-    rng, clean, noisy = np.random.default_rng(0), [], []
+    rng, rows = np.random.default_rng(0), []
     for joints in clips:
         points, truth = project(joints), _from_pelvis(joints)
-        clean.append(lifter(points) - truth)
-        noisy.append(lifter(points + rng.normal(0, TEST_NOISE_PX / FOCAL_PX, points.shape)) - truth)
-
-    def mean_mm(offsets: Sequence[np.ndarray]) -> float | None:
-        lengths = np.linalg.norm(np.concatenate(offsets)[:, 1:], axis=-1)
-        return 1000 * float(lengths.mean()) if lengths.size else None
-
-    jitter = [np.diff(offsets, axis=0) for offsets in noisy]
-    return {"mpjpe_mm": mean_mm(clean), "noisy_mpjpe_mm": mean_mm(noisy), "jitter_mm": mean_mm(jitter)}
+        noisy = lifter(points + rng.normal(0, TEST_NOISE_PX / FOCAL_PX, points.shape))
+        rows.append([lifter(points) - truth, noisy - truth, *np.diff([noisy, noisy - truth], axis=1)])
+    names = ("mpjpe_mm", "noisy_mpjpe_mm", "jitter_mm", "movement_error_mm")
+    lengths = [np.linalg.norm(np.concatenate(column)[:, 1:], axis=-1) for column in zip(*rows, strict=True)]
+    return {name: 1000 * float(x.mean()) if x.size else None for name, x in zip(names, lengths, strict=True)}
 
 
 def fit_ridge(clips: Sequence[Joints], size: int) -> Lifter:

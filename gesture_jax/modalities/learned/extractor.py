@@ -13,6 +13,7 @@ from gesture_jax.modalities.learned.files import MODELS, extractor_digest, find_
 from gesture_jax.modalities.learned.networks import Trained
 from gesture_jax.modalities.person.joints import bridged, stretches
 from gesture_jax.modalities.person.target import Target
+from gesture_jax.transforms.joints import Joints
 
 SURE = 0.3  # a joint found with less confidence counts as dropped
 
@@ -36,10 +37,15 @@ class Learned:
         for seen in stretches(np.flatnonzero(found)):
             points, confidence = stages.locate(self.hourglass, video[seen], parts[seen])
             pixels[seen] = points = stages.hold_dropped(points, confidence >= SURE)
-            # The camera is unknown, so the person is shown at the size that Pose_3D is used to.
-            scale = self.pose3d.design.torso / max(np.median(stages.torso_lengths(points)), 1)
-            pose[seen] = stages.lift(self.pose3d, bridged(seen, points) * (scale, -scale))[seen - seen[0]]
+            pose[seen] = self._lift(bridged(seen, points))[seen - seen[0]]
         return Target(parts, pose, pixels, found)
+
+    def _lift(self, pixels: stages.Points) -> Joints:
+        """The camera is unknown, so the person is shown at the place and size that Pose_3D is used to."""
+        usual, (centre, spread) = self.pose3d.design, stages.placement(pixels)
+        return stages.lift(
+            self.pose3d, (pixels - centre) * (1, -1) * usual.spread / spread + (0, usual.height)
+        )
 
 
 @lru_cache(maxsize=2)

@@ -45,7 +45,9 @@ class Design:
     model: Model
     network: str
     size: Annotated[int, Interval(ge=2, le=1024)]  # a frame's short side, a crop's side or a window's frames
-    torso: Positive = 1.0  # Pose_3D's: how long a torso usually looked in training, in focal lengths
+    # Pose_3D's usual `placement` in training, in focal lengths.
+    height: float = 0.0
+    spread: Positive = 1.0
 
     def __post_init__(self) -> None:
         if self.network not in NETWORKS[self.model]:

@@ -84,8 +84,15 @@ def hold_dropped(points: Points, seen: Bool[np.ndarray, "*time joints"]) -> Poin
 
 
 def lifter_input(points: Points) -> Points:
-    """`points` are in focal lengths with y up. Where in the picture the person stands is left out."""
-    return (points - points[..., :1, :]).astype(np.float32)
+    """The pelvis, and the other joints relative to it. `points` are in focal lengths with y up."""
+    pelvis = points[..., :1, :]
+    return np.concatenate([pelvis, points[..., 1:, :] - pelvis], axis=-2, dtype=np.float32)
+
+
+def placement(points: Points) -> tuple[Float[np.ndarray, " 2"], float]:
+    """Where a clip's joints usually lie, and how far they spread around that."""
+    centre, variance = np.median(points.mean(axis=1), axis=0), np.median(points.var(axis=1).sum(axis=-1))
+    return centre, max(float(np.sqrt(variance)), 1e-6)
 
 
 def windows_around(frames: np.ndarray, size: int, length: int) -> np.ndarray:
@@ -93,14 +100,15 @@ def windows_around(frames: np.ndarray, size: int, length: int) -> np.ndarray:
     return (frames[:, None] + np.arange(size) - size // 2).clip(0, length - 1)
 
 
-def _middle(poses: jax.Array) -> jax.Array:
-    return poses[:, poses.shape[1] // 2]
-
-
 def lift(pose3d: Trained, points: Points) -> Joints:
-    """Consecutive frames of joints, in focal lengths with y up, as metres from the pelvis."""
+    """Consecutive frames of joints, in focal lengths with y up, as metres from the pelvis.
+
+    Each frame's pose is the mean over the windows that hold it.
+    """
     windows = windows_around(np.arange(len(points)), pose3d.design.size, len(points))
-    return pose3d.map(_middle, lifter_input(points)[windows], WINDOWS)
+    total = np.zeros((*points.shape[:2], 3))
+    np.add.at(total, windows, pose3d.map(jnp.asarray, lifter_input(points)[windows], WINDOWS))
+    return total / np.bincount(windows.ravel())[:, None, None]
 
 
 def torso_lengths(points: Points) -> Float[np.ndarray, "*time"]:
