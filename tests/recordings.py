@@ -27,10 +27,11 @@ def write_video(path, frames, codec="mpeg4", pixels="yuv420p", times=None, audio
     with av.open(str(path), "w", options=muxing) as container:
         quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
         stream = container.add_stream(codec, rate=10, options=quiet)
-        stream.height, stream.width = frames.shape[1:3]
-        stream.pix_fmt, stream.bit_rate = pixels, 400 * frames.shape[1] * frames.shape[2] // 8
+        context = stream.codec_context
+        context.height, context.width = frames.shape[1:3]
+        context.pix_fmt, context.bit_rate = pixels, 400 * frames.shape[1] * frames.shape[2] // 8
         if times is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            context.time_base = Fraction(1, 1000)
         if prepare:
             prepare(stream)
         if audio:

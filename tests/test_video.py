@@ -64,6 +64,13 @@ def test_rotation_metadata(tmp_path, turns, mirrored):
         assert_same_film(cv2.VideoCapture(str(path)).read()[1][None, ..., ::-1], FILM[:1])
 
 
+def test_tags_that_are_not_utf8(tmp_path):
+    path = write_video(tmp_path / "a.avi", FILM, prepare=lambda stream: stream.metadata.update(title="cafe!"))
+    assert b"cafe!" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"cafe!", "café!".encode("latin-1")))
+    assert_same_film(read_clip(path), FILM)
+
+
 def test_a_variable_rate_keeps_the_timing(tmp_path):
     shown = [0, 1, 2, 2, 2, 5, 6, 7, 7, 9, 10, 11]
     kept = sorted(set(shown))
@@ -122,7 +129,9 @@ def test_hdr_is_brought_to_standard_range(tmp_path):
 def test_a_span(tmp_path, name):
     long = film(40)
     codec = "mpeg4" if name == "a.avi" else "libx264"
-    path = write_video(tmp_path / name, long, codec, prepare=lambda s: setattr(s, "gop_size", 7))
+    path = write_video(
+        tmp_path / name, long, codec, prepare=lambda s: setattr(s.codec_context, "gop_size", 7)
+    )
     assert_same_film(read_video(path, span=Span(1.7, 2.5)), long[17:25], noise=3)
     assert_same_film(read_video(path, span=Span(3.5, 9)), long[35:], noise=3)
     with pytest.raises(ClipError, match="no frames from 5 s"):

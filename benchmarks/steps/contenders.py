@@ -70,7 +70,7 @@ class Torch:
         self.label = torch.tensor(batch["label"], device=where).long()
         self.model = twin(case.module("float32"), variables, self.input[:2].float())
         self.trained = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
-        options = {
+        options: dict[str, Any] = {
             "lr": self.schedule.learning_rate,
             "weight_decay": self.schedule.weight_decay,
             "fused": True,
@@ -115,7 +115,8 @@ class Torch:
 
     def flops(self) -> int:
         """Of a step's convolutions and matrix products, counted from the layers' definitions."""
-        nn, counts = self.torch.nn, []
+        nn = self.torch.nn
+        counts: list[int] = []
 
         def count(layer: Any, inputs: Any, output: Any) -> None:
             weights = sum(tensor.numel() for tensor in layer.parameters() if tensor.ndim > 1)

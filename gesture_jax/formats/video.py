@@ -83,17 +83,14 @@ def _read(path: Path, short_side: int | None, span: Span, form: Callable[[av.Vid
 @contextmanager
 def open_video(path: Path, span: Span = WHOLE) -> Iterator[InputContainer]:
     """The file, at the last key frame before `span`. Errors while it is open become ClipErrors."""
-    with (
-        reading(path, "a video", av.FFmpegError),
-        av.open(str(path.absolute()), metadata_errors="replace") as container,
-    ):
+    with reading(path, "a video", av.FFmpegError), av.open(str(path.absolute())) as container:
         # FFmpeg would render a text file as a film of a terminal.
         if not container.streams.video or container.format.name == "tty":
             raise ClipError(f"{path.name} holds no video")
         stream = container.streams.video[0]
         if stream.codec_context is None:
             raise ClipError(f"{path.name} uses a codec that FFmpeg cannot decode")
-        check_size(path.name, 1, stream.height, stream.width)
+        check_size(path.name, 1, stream.codec_context.height, stream.codec_context.width)
         # MPEG streams have no index, and seeking in them lands after the key frame.
         if span.start and not container.format.name.startswith("mpeg"):
             container.seek(round((_origin(stream) + span.start) * av.time_base))
@@ -169,7 +166,7 @@ def upright(
     return convert
 
 
-def _holds(times: list[float]) -> np.ndarray:
+def _holds(times: list[float | None]) -> np.ndarray:
     """For how many usual frame intervals each frame is shown: more than one only at a variable rate."""
     gaps = np.diff(np.array(times, float))
     if not gaps.size or not (gaps > 0).all():  # absent or disordered timestamps say nothing

@@ -60,8 +60,15 @@ class Keypoints(TCN):
         points = rearrange(points, "(b t) c -> b t c", b=batch)
         if train and self.reach:
             import jax
+
             k1, k2, k3 = jax.random.split(self.make_rng("dropout"), 3)
-            gain = jnp.exp(self.reach * (jax.random.uniform(k1, (batch, 1, 1), minval=-1) + jax.random.uniform(k2, (batch, 1, 3), minval=-1).repeat(self.points, -1)))
+            gain = jnp.exp(
+                self.reach
+                * (
+                    jax.random.uniform(k1, (batch, 1, 1), minval=-1)
+                    + jax.random.uniform(k2, (batch, 1, 3), minval=-1).repeat(self.points, -1)
+                )
+            )
             mean = points.mean(1, keepdims=True)
             points = mean + (points - mean) * gain + self.reach * jax.random.normal(k3, mean.shape)
         return self.read(points, train)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import flax.linen as nn
 import jax
@@ -99,7 +99,7 @@ class RefineNet(nn.Module):
         x = ((image - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_STD)).astype(self.dtype)
         shape = self.depths, self.backbone_width, self.expansion, self.groups
         stages = Backbone(*shape, self.frozen, name="backbone")(x, train)
-        refined = None
+        refined: Any = None
         for level, width in reversed(list(enumerate(self.widths))):
             refine = Refinement(width, self.units, self.pools, self.window, name=f"refine{level + 1}")
             refined = refine(stages[level], refined)

@@ -42,7 +42,9 @@ class TCN(nn.Module):
         x = nn.relu(ConvNorm(self.width, 1, name="frames")(with_motion(x).astype(self.dtype), train))
         for index, stride in enumerate(self.strides, 1):
             x = x[:, ::stride] + nn.relu(ConvNorm(self.width, 5, stride, name=f"layer{index}")(x, train))
-        features = (jnp.concatenate([x.max(axis=1), x.mean(axis=1)], -1) if self.both else x.max(axis=1)).astype(jnp.float32)
+        features = (
+            jnp.concatenate([x.max(axis=1), x.mean(axis=1)], -1) if self.both else x.max(axis=1)
+        ).astype(jnp.float32)
         return classify(features, self.num_classes, self.dropout, train), {"features": features}
 
 

@@ -57,9 +57,9 @@ def winograd_conv(
         tiles = jnp.stack([lax.slice_in_dim(tiles, at, at + span, TILE, axis) for at in range(TILE + 2)])
         tiles = tiles.reshape(-1, *tiles.shape[2:]) if axis == -3 else tiles
     _, frames, batch, rows, columns, channels = tiles.shape
-    tiles = (_INPUT @ tiles.reshape(36, -1)).reshape(36, frames, -1, channels)
+    tiles = jnp.matmul(_INPUT, tiles.reshape(36, -1)).reshape(36, frames, -1, channels)
     tiles = unfold(tiles, 0, len(kernel), 1, padding[0]).reshape(36, -1, len(kernel) * channels)
     weights = (_KERNEL @ rearrange(kernel, "t h w i o -> (h w) (t i o)")).reshape(36, -1, kernel.shape[-1])
-    y = _OUTPUT @ (tiles @ weights).reshape(36, -1)
+    y = jnp.matmul(_OUTPUT, (tiles @ weights).reshape(36, -1))
     sizes = {"i": TILE, "b": batch, "h": rows, "w": columns, "o": kernel.shape[-1]}
     return rearrange(y, "(i j) (t b h w o) -> b t (h i) (w j) o", **sizes)[:, :, :height, :width]

@@ -83,11 +83,8 @@ def write_picture(path: Path, panels: Panels) -> None:
 def write_film(path: Path, panels: Panels) -> None:
     titles = _titles(panels)
     with atomic(path) as partial, av.open(str(partial.absolute()), "w") as container:
-        stream = container.add_stream("h264", FPS)
-        stream.height, stream.width = (
-            TITLE_HEIGHT + HEIGHT,
-            titles.shape[1] // 2 * 2,
-        )  # H.264 needs even sides
+        width = titles.shape[1] // 2 * 2  # H.264 needs even sides
+        stream = container.add_stream("h264", FPS, width=width, height=TITLE_HEIGHT + HEIGHT)
         for row in zip(*panels.values(), strict=True):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.vstack([titles, np.hstack(row)]))))
         container.mux(stream.encode())

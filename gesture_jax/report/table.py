@@ -62,11 +62,11 @@ def extractor_rows(results: dict[str, Any]) -> list[list[str]]:
     }
     table = [["", *columns]]
     for name, value in results["baseline"].items():
-        cells = [column.get(name) for column in columns.values()]
         if isinstance(value, dict):
-            table += [[f"{name}: {key}", *(_figure(name, cell[key]) for cell in cells)] for key in value]
+            groups = [column[name] for column in columns.values()]
+            table += [[f"{name}: {key}", *(_figure(name, group[key]) for group in groups)] for key in value]
         elif name != "method":
-            table.append([name, *(_figure(name, cell) for cell in cells)])
+            table.append([name, *(_figure(name, column.get(name)) for column in columns.values())])
     return table
 
 

@@ -45,7 +45,7 @@ class Joints(Lesson):
         def draw(clip: str, rng: np.random.Generator) -> Example:
             picture = pictures.draw(clip, rng)
             picture = view(picture, _jittered(person_box(picture.mask), rng), (self.size, self.size), 15, rng)
-            known = ((picture.joints >= 0) & (picture.joints <= self.size - 1)).all(axis=1)
+            known = (picture.joints.min(axis=1) >= 0) & (picture.joints.max(axis=1) <= self.size - 1)
             return {
                 "input": (recolour(picture, rng) * _roughened(picture.mask, rng)).astype(np.uint8),
                 "joints": np.where(known[:, None], picture.joints, 0).astype(np.float32),

@@ -87,8 +87,8 @@ def recolour(picture: Picture, rng: np.random.Generator) -> UInt8[np.ndarray, "h
     if bare and rng.random() < REPAINT and (head := _HEAD[mask]).any():
         _paint(frame, _FOREARMS[mask], np.quantile(frame[head], 0.75, axis=0))
     frame += (frame.mean(axis=-1, keepdims=True) - frame) * rng.uniform(-0.3, 0.4)
-    frame = frame * rng.uniform(0.75, 1.25) * rng.uniform(0.92, 1.08, 3) + rng.uniform(-20, 20)
-    return frame.clip(0, 255).astype(np.uint8)
+    lit = frame * rng.uniform(0.75, 1.25) * rng.uniform(0.92, 1.08, 3) + rng.uniform(-20, 20)
+    return lit.clip(0, 255).astype(np.uint8)
 
 
 def _fabric(shape: tuple[int, ...], rng: np.random.Generator) -> Float[np.ndarray, "height width 3"]:

@@ -1,5 +1,6 @@
 """Each extractor network's inputs and schedule, at the published size and at one for a CPU."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 
 from ml_collections import ConfigDict
@@ -54,7 +55,11 @@ def _pose3d(small: bool) -> tuple[Poses, Schedule]:
     return lesson, replace(_ADAM, learning_rate=3e-4, batch_size=32, steps=100_000)
 
 
-RECIPES = {"refinenet": _refinenet, "hourglass": _hourglass, "pose3d": _pose3d}
+RECIPES: dict[str, Callable[[bool], tuple[Parts | Joints | Poses, Schedule]]] = {
+    "refinenet": _refinenet,
+    "hourglass": _hourglass,
+    "pose3d": _pose3d,
+}
 
 
 def make_extractor_config(model: str, size: str, data: Data, skeleton: Skeleton) -> ConfigDict:

@@ -32,7 +32,7 @@ class Learned:
 
     def __call__(self, video: Video) -> Target:
         parts = keep_target(stages.segment(self.refinenet, video))
-        found = parts.any(axis=(1, 2))
+        found = parts.max(axis=(1, 2)) > 0
         pixels, pose = (np.zeros((len(video), 17, axes), np.float32) for axes in (2, 3))
         for seen in stretches(np.flatnonzero(found)):
             points, confidence = stages.locate(self.hourglass, video[seen], parts[seen])

@@ -72,7 +72,7 @@ class Design:
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _apply(module: nn.Module, read: Callable[[jax.Array], Any], variables: Any, inputs: jax.Array) -> Any:
+def _apply(module: nn.Module, read: Callable[[Any], Any], variables: Any, inputs: jax.Array) -> Any:
     return read(module.apply(variables, inputs))
 
 
