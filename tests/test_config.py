@@ -11,7 +11,7 @@ from gesture_jax.errors import UserError
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.warm_start import check_networks
 from gesture_jax.modalities.catalogue import MODALITIES
-from gesture_jax.recipes.catalogue import SIZES
+from gesture_jax.recipes.catalogue import RECIPES, SIZES
 
 ROOT = Path(__file__).parents[1]
 
@@ -75,9 +75,10 @@ def test_a_mistake_on_the_command_line_gives_one_message_and_no_work(tmp_path):
     assert "--config.data.source" in done.stderr and "Traceback" not in done.stderr
 
 
+@pytest.mark.parametrize("book", RECIPES)
 @pytest.mark.parametrize("size", SIZES)
-def test_each_streams_samples_have_the_shape_that_its_network_is_built_for(size):
-    settings = load_settings(f"quickstart:streams={'+'.join(MODALITIES)},size={size}")
+def test_each_streams_samples_have_the_shape_that_its_network_is_built_for(size, book):
+    settings = load_settings(f"quickstart:streams={'+'.join(MODALITIES)},size={size},recipe={book}")
     tails = {"rgb": (3,), "person": (3,), "flow": (2,)}
     for name, recipe in settings.streams.items():
         joints = recipe.sampling.kind == "track"

@@ -23,8 +23,8 @@ CLIPS = {  # none has three channels, which no network may assume
     "lstm_small": (12, 30),
     "tcn": (64, 102),
     "tcn_small": (12, 30),
-    "keypoints": (32, 112, 112, 1),
-    "keypoints_small": (8, 18, 16, 2),
+    "pointnet": (32, 128, 4),
+    "pointnet_small": (8, 10, 5),
 }
 
 

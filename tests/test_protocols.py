@@ -10,6 +10,7 @@ from gesture_jax.data.protocols import (
     cross_validation,
     given_splits,
     holdout,
+    out_of_fold,
     random_splits,
     split_validation,
 )
@@ -80,6 +81,16 @@ def test_given_splits_and_their_stand_ins():
     assert not fold.validation
     (fold,) = given_splits(train)
     assert (len(fold.train), len(fold.test)) == (12, 3) and "held out" in fold.stand_in
+
+
+def test_out_of_fold_holds_out_each_person_once_but_never_a_whole_class():
+    clips, rare = clips_of(range(4)), Clip("rare", "d", {}, 0)
+    parts = out_of_fold([*clips, rare], 2)
+    assert ids(clip for _, held in parts for clip in held) == ids(clips)
+    for fit, held in parts:
+        assert rare in fit
+        assert not {clip.subject for clip in fit if clip != rare} & {clip.subject for clip in held}
+    assert out_of_fold(clips_of([0]), 2) == [(clips_of([0]), [])]
 
 
 def test_validation_holds_out_people_or_else_clips():

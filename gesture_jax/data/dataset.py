@@ -11,6 +11,7 @@ from gesture_jax import hosts
 from gesture_jax.data.builder import GestureBuilder
 from gesture_jax.data.clip import UNLABELLED, Clip
 from gesture_jax.data.mirroring import parse_mirror
+from gesture_jax.data.pool import refuse_in_new_worker
 from gesture_jax.data.records import Records
 from gesture_jax.data.runners import Runner, run_locally
 from gesture_jax.errors import UserError
@@ -69,6 +70,7 @@ def build_dataset(
     runner: Runner = run_locally,
 ) -> Dataset:
     """Runs each producer whose modalities are `wanted` and not yet in `folder`."""
+    refuse_in_new_worker()
     found = builder.find_clips(source)
     hosts.agree("clips or streams", [[(clip.id, sorted(clip.inputs)) for clip in found], list(wanted)])
     classes = builder.CLASSES or sorted({clip.label for clip in found} - {UNLABELLED}, key=natural)

@@ -32,6 +32,12 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
+def refuse_in_new_worker() -> None:
+    """A new worker first runs its parent's script. Were it to build, each would wait for the other."""
+    if multiprocessing.current_process().name != "MainProcess" and not multiprocessing.parent_process():
+        raise SystemExit("Start the run under `if __name__ == '__main__':` in your script.")
+
+
 def _work(producer: Producer, inputs: Inputs) -> Any:
     loaded = producer.load(inputs)
     return loaded if producer.uses_jax else producer.encode(loaded)

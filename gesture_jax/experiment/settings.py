@@ -24,7 +24,7 @@ from gesture_jax.training.program import Program
 T = TypeVar("T")
 
 # pydantic puts these in a key's path
-_UNION_TAGS = ("snippets", "volume", "track", "refinenet", "hourglass", "pose3d")
+_UNION_TAGS = ("snippets", "volume", "cloud", "track", "refinenet", "hourglass", "pose3d")
 
 
 def parse_settings(cls: type[T], values: dict[str, Any]) -> T:

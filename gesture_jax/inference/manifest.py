@@ -58,6 +58,8 @@ class Manifest:
         sampling, shape, count = sampler.sampling, sampler.shape, 1 + sampler.votes_mirrored
         if sampling.kind == "snippets":
             return count * sampling.test_crops * sampling.test_segments, 1, *shape[1:]
+        if sampling.kind == "cloud":
+            return count * sampling.test_views, *shape
         return count * (sampling.test_crops if sampling.kind == "volume" else 1), *shape
 
     def to_json(self) -> bytes:

@@ -72,11 +72,17 @@ def by_frames(conv: Callable[..., Array], x: Array, kernel: Array, strides: Size
     return rearrange(y, "(b t) h w c -> b t h w c", b=len(x))
 
 
-def by_patches(x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> Array:
-    """A dense convolution as one matrix product with the input's patches."""
+def patches(x: Array, window: Sizes, strides: Sizes, padding: Sizes) -> Array:
+    """All that each window sees, as channels."""
     for axis in reversed(range(len(strides))):
         # Fused into one copy, the axes take twice as long.
-        x = lax.optimization_barrier(unfold(x, axis, kernel.shape[axis], strides[axis], padding[axis]))
+        x = lax.optimization_barrier(unfold(x, axis, window[axis], strides[axis], padding[axis]))
+    return x
+
+
+def by_patches(x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> Array:
+    """A dense convolution as one matrix product with the input's patches."""
+    x = patches(x, kernel.shape[:-2], strides, padding)
     return (matrix(x) @ matrix(kernel)).reshape(*x.shape[:-1], -1)
 
 

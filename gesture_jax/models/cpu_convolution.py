@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from einops import einsum, rearrange
 from jax import lax
 
-from gesture_jax.models import winograd
+from gesture_jax.models import spectral, winograd
 from gesture_jax.models.convolution import (
     STEM_CHANNELS,
     Sizes,
@@ -44,6 +44,8 @@ def cpu_conv(
     if set(kernel.shape[:-2]) == {1} and not any(padding):
         x = _subsample(x, strides)
         return (matrix(x) @ matrix(kernel)).reshape(*x.shape[:-1], -1)
+    if spectral.pays(x, kernel, strides):
+        return spectral.spectral_conv(x, kernel, strides, padding)
     if len(strides) == 1 or x.shape[-1] < STEM_CHANNELS:
         return by_patches(x, kernel, strides, padding)
     if winograd.pays(x, kernel, strides, padding):

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from einops import einsum, rearrange
 
+from gesture_jax.models.convolution import matrix
 from gesture_jax.models.layers import classify
 
 if TYPE_CHECKING:
@@ -17,6 +18,18 @@ if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
     from gesture_jax.models.layers import Output
+
+
+@jax.custom_vjp
+def _product(x: Float[Array, "*l n i"], kernel: Float[Array, "*l i o"]) -> Float[Array, "*l n o"]:
+    """A CPU multiplies transposed matrices at half its speed, so the gradients first copy them."""
+    return x @ kernel
+
+
+_product.defvjp(
+    lambda x, kernel: (x @ kernel, (x, jax.lax.optimization_barrier(kernel.mT))),
+    lambda saved, dy: (dy @ saved[1], jax.lax.optimization_barrier(saved[0].mT) @ dy),
+)
 
 
 def _seen(hidden: Float[Array, "*t layers b w"], rows: int) -> Float[Array, "*t layers b rows"]:
@@ -30,7 +43,7 @@ def _seen(hidden: Float[Array, "*t layers b w"], rows: int) -> Float[Array, "*t 
 def _scan(inputs: Array, kernel: Array) -> Array:
     def step(state: tuple[Array, Array], given: Array) -> tuple[tuple[Array, Array], Array]:
         cell, hidden = state
-        gates = given + _seen(hidden, kernel.shape[1]) @ kernel
+        gates = given + _product(_seen(hidden, kernel.shape[1]), kernel)
         write, keep, candidate, read = jnp.split(gates.astype(cell.dtype), 4, axis=-1)
         cell = nn.sigmoid(keep) * cell + nn.sigmoid(write) * nn.tanh(candidate)
         hidden = (nn.sigmoid(read) * nn.tanh(cell)).astype(hidden.dtype)
@@ -82,7 +95,8 @@ class Weights(nn.Module):
 def layer_by_layer(x: Float[Array, "t b f"], layers: list[tuple[Array, ...]]) -> Float[Array, "t b w"]:
     """Does the least arithmetic."""
     for kernel, bias, recurrent in layers:
-        x = recur((x @ kernel + bias)[:, None], recurrent[None])[:, 0]
+        given = _product(matrix(x), kernel) + bias
+        x = recur(given.reshape(len(x), 1, x.shape[1], -1), recurrent[None])[:, 0]
     return x
 
 

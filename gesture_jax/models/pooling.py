@@ -67,13 +67,10 @@ def _backward(space: Sizes, window: Sizes, strides: Sizes, winner: Array, dy: Ar
     # Axes of cells and of places in a cell alternate. The batch joins the first, to keep the rank low.
     between = [*itertools.chain(*((count, 1) for count in cells)), dy.shape[-1]]
     between[0] *= len(dy)
+    margins = [(0, 0), *zip(reach - 1, cells - dy.shape[1:-1], strict=True), (0, 0)]
+    shifted = [_taps(jnp.pad(a, margins), tuple(reach), (1,) * len(reach))[::-1] for a in (winner, dy)]
     total = jnp.zeros((), dy.dtype)
-    for back in np.ndindex(*reach):
-        margins = [
-            (0, 0, 0),
-            *((b, c - b - n, 0) for b, c, n in zip(back, cells, dy.shape[1:], strict=False)),
-        ]
-        won, gradient = (lax.pad(a, a.dtype.type(0), [*margins, (0, 0, 0)]) for a in (winner, dy))
+    for back, won, gradient in zip(np.ndindex(*reach), *shifted, strict=True):
         own = places[tuple(slice(b * s, (b + 1) * s) for b, s in zip(back, strides, strict=True))]
         own = own.reshape(*itertools.chain(*((1, stride) for stride in strides)), 1)
         total += jnp.where(won.reshape(between) == own, gradient.reshape(between), 0)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import flax.linen as nn
 
-from gesture_jax.models import c3d, inception, keypoints, lstm, resnet, tcn
+from gesture_jax.models import c3d, inception, lstm, pointnet, resnet, tcn
 
 NETWORKS: dict[str, Callable[..., nn.Module]] = {
     "inception_v3": inception.Inception,
@@ -23,6 +23,6 @@ NETWORKS: dict[str, Callable[..., nn.Module]] = {
     "lstm_small": lstm.lstm_small,
     "tcn": tcn.TCN,
     "tcn_small": tcn.tcn_small,
-    "keypoints": keypoints.Keypoints,
-    "keypoints_small": keypoints.keypoints_small,
+    "pointnet": pointnet.PointNet,
+    "pointnet_small": pointnet.pointnet_small,
 }

@@ -17,10 +17,16 @@ if TYPE_CHECKING:
     from gesture_jax.models.layers import Output
 
 
-def with_motion(x: Float[Array, "b t *space c"]) -> Float[Array, "b t *space 3*c"]:
+def _change(x: Float[Array, "b t c"]) -> Float[Array, "b t c"]:
+    return jnp.diff(x, axis=1, prepend=x[:, :1])
+
+
+def with_motion(x: Float[Array, "b t c"], acceleration: bool) -> Float[Array, "b t channels"]:
     """Adds to each channel its difference from the clip's mean, and its speed per eighth of the clip."""
-    speed = jnp.diff(x, axis=1, prepend=x[:, :1]) * (x.shape[1] / 8)
-    return jnp.concatenate([x, x - x.mean(axis=1, keepdims=True), speed], axis=-1)
+    speed = _change(x) * (x.shape[1] / 8)
+    return jnp.concatenate(
+        [x, x - x.mean(axis=1, keepdims=True), speed, *[_change(speed)] * acceleration], -1
+    )
 
 
 class TCN(nn.Module):
@@ -30,21 +36,18 @@ class TCN(nn.Module):
     dropout: float = 0.0
     dtype: DTypeLike = jnp.float32
     width: int = 256
-    both: bool = False
     strides: Sizes = (1, 1, 2, 1, 2, 1)
 
     @nn.compact
     def __call__(self, x: Float[Array, "b t f"], train: bool = False) -> Output:
-        return self.read(x, train)
+        return self.read(with_motion(x, acceleration=True), train)
 
     @nn.nowrap
     def read(self, x: Float[Array, "b t f"], train: bool) -> Output:
-        x = nn.relu(ConvNorm(self.width, 1, name="frames")(with_motion(x).astype(self.dtype), train))
+        x = nn.relu(ConvNorm(self.width, 1, name="frames")(x.astype(self.dtype), train))
         for index, stride in enumerate(self.strides, 1):
             x = x[:, ::stride] + nn.relu(ConvNorm(self.width, 5, stride, name=f"layer{index}")(x, train))
-        features = (
-            jnp.concatenate([x.max(axis=1), x.mean(axis=1)], -1) if self.both else x.max(axis=1)
-        ).astype(jnp.float32)
+        features = x.max(axis=1).astype(jnp.float32)
         return classify(features, self.num_classes, self.dropout, train), {"features": features}
 
 

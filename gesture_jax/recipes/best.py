@@ -10,17 +10,18 @@ from gesture_jax.recipes import paper
 from gesture_jax.recipes.recipe import Recipe
 from gesture_jax.recipes.stream import JOINT_MODALITIES
 from gesture_jax.training.schedule import Schedule
-from gesture_jax.transforms.sampling import Track, Volume
+from gesture_jax.transforms.sampling import Cloud, Track
 
-DEFAULT_FAMILY = {name: "tcn" if name in JOINT_MODALITIES else "keypoints" for name in paper.DEFAULT_FAMILY}
+DEFAULT_FAMILY = {name: "tcn" if name in JOINT_MODALITIES else "pointnet" for name in paper.DEFAULT_FAMILY}
 
 # Each half of the training subjects is scored by a network of the other: the two cost as much as the last.
 VALIDATION_FOLDS = 2
 
 _SCHEDULE = Schedule(
-    optimizer="adam", decay="cosine", learning_rate=5e-3, batch_size=32, epochs=60, min_steps=250,
-    weight_decay=0.1, clip_norm=5.0, label_smoothing=0.1,
+    optimizer="adam", decay="cosine", learning_rate=5e-3, batch_size=32, epochs=60, min_steps=500,
+    weight_decay=0.4, clip_norm=5.0, label_smoothing=0.1,
 )  # fmt: skip
+_CONTRAST = {"depth": 9, "flow": 3}  # 70 mm, and half a pixel
 
 
 def modalities(small: bool) -> Modalities:
@@ -33,22 +34,27 @@ def modalities(small: bool) -> Modalities:
     )
 
 
-def keypoints(modality: str, small: bool) -> Recipe:
-    frames, size = (16, 48) if small else (32, 112)
+def _sized(schedule: Schedule, small: bool) -> Schedule:
+    """A larger network trains on a larger dataset for more steps, over which decay adds up."""
+    return schedule if small else replace(schedule, learning_rate=3e-3, weight_decay=0.1, min_steps=1500)
+
+
+def pointnet(modality: str, small: bool) -> Recipe:
+    cloud = Cloud(
+        frames=32,
+        size=64 if small else 128,
+        points=32 if small else 128,
+        contrast=_CONTRAST.get(modality, 15),
+        values=modality != "person",
+        test_views=8,
+        time_jitter=0.15,
+        stretch=0.15,
+        reach=0.3,
+    )
+    schedule = replace(_SCHEDULE, batch_size=16, epochs=110, min_steps=600, weight_decay=0.6)
+    network = "pointnet_small" if small else "pointnet"
     return Recipe(
-        modality=modality,
-        network="keypoints_small" if small else "keypoints",
-        sampling=Volume(
-            frames=frames,
-            size=size,
-            scales=(1,),
-            test_scale=1,
-            time_jitter=0.15,
-            distortion=0.15,
-            shading=0.2,
-        ),
-        dropout=0.3,
-        train=_SCHEDULE if small else replace(_SCHEDULE, learning_rate=3e-3, min_steps=1000, passes=2),
+        modality=modality, network=network, sampling=cloud, dropout=0.3, train=_sized(schedule, small)
     )
 
 
@@ -58,17 +64,14 @@ def tcn(modality: str, small: bool) -> Recipe:
         time_jitter=0.15,
         degrees=20.0,
         stretch=0.15,
-        reach=0.3,
-        offset=0.05,
-        bones=True,
+        reach=0.45,
+        offset=0.28,
+        centring=0.6,
     )
+    network = "tcn_small" if small else "tcn"
     return Recipe(
-        modality=modality,
-        network="tcn_small" if small else "tcn",
-        sampling=track,
-        dropout=0.3,
-        train=_SCHEDULE if small else replace(_SCHEDULE, learning_rate=3e-3, min_steps=1000),
+        modality=modality, network=network, sampling=track, dropout=0.3, train=_sized(_SCHEDULE, small)
     )
 
 
-FAMILIES = {"keypoints": keypoints, "tcn": tcn} | paper.FAMILIES
+FAMILIES = {"pointnet": pointnet, "tcn": tcn} | paper.FAMILIES

@@ -25,7 +25,8 @@ JOINT_MODALITIES = ("pose", "skeleton")
 
 def sampling_kind(network: str) -> str:
     """The kind of input that a network takes."""
-    return {"inception": "snippets", "lstm": "track", "tcn": "track"}.get(network.split("_")[0], "volume")
+    kinds = {"inception": "snippets", "pointnet": "cloud", "lstm": "track", "tcn": "track"}
+    return kinds.get(network.split("_")[0], "volume")
 
 
 def _check_choice(name: str, value: str, choices: Iterable[str]) -> None:
@@ -62,7 +63,9 @@ class Stream:
     def example(self, modalities: Modalities) -> jax.ShapeDtypeStruct:
         """The shape and type of one training input."""
         shape = self.sampling.shape(modalities.content(self.modality))
-        return jax.ShapeDtypeStruct(shape, jnp.float32 if self.sampling.kind == "track" else jnp.uint8)
+        return jax.ShapeDtypeStruct(
+            shape, jnp.float32 if self.sampling.kind in ("cloud", "track") else jnp.uint8
+        )
 
     def variable_shapes(self, modalities: Modalities, classes: int) -> dict[str, Any]:
         """The shapes of the classifier's variables, found without computing any."""

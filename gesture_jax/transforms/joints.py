@@ -21,11 +21,6 @@ def _per_joint(
     return vectors.astype(np.float32)[:, None, None].repeat(tracks.shape[2], axis=2)
 
 
-def _lengths(vectors: Tracks) -> Float[np.ndarray, "clips time joints"]:
-    squares = np.square(vectors)
-    return np.sqrt(squares[..., 0] + squares[..., 1] + squares[..., 2])  # several times as fast as `sum`
-
-
 def interpolate(clips: Sequence[Joints], positions: Float[np.ndarray, "clips time"]) -> Tracks:
     joined = np.concatenate(clips, dtype=np.float32)
     starts = np.cumsum([0, *map(len, clips[:-1])])[:, None]
@@ -35,14 +30,9 @@ def interpolate(clips: Sequence[Joints], positions: Float[np.ndarray, "clips tim
 
 def normalise(tracks: Tracks, layout: Layout) -> Tracks:
     """Puts the root's starting place at the origin and makes the mean bone one unit long."""
-    bone = _lengths(tracks - tracks.take(layout.parents, axis=2)).mean(axis=(1, 2))
+    squares = np.square(tracks - tracks.take(layout.parents, axis=2))
+    bone = np.sqrt(squares[..., 0] + squares[..., 1] + squares[..., 2]).mean(axis=(1, 2))
     return (tracks - _per_joint(tracks[:, 0, layout.root], tracks)) / bone.clip(1e-6)[:, None, None, None]
-
-
-def bone_directions(tracks: Tracks, layout: Layout) -> Tracks:
-    """Unit vectors from each joint's parent to it, which do not depend on the performer's build."""
-    bones = tracks - tracks.take(layout.parents, axis=2)
-    return bones / np.maximum(_lengths(bones), 1e-3)[..., None]
 
 
 @cache

@@ -33,7 +33,7 @@ def _negate_x(flow: np.ndarray) -> np.ndarray:
     return (flow.view("<u2") ^ 255).view(np.uint8)  # 255 - x, and 127.5 stands for no motion
 
 
-def _relative_depth(depth: np.ndarray) -> np.ndarray:
+def relative_depth(depth: np.ndarray, reach_mm: int = DEPTH_REACH_MM) -> np.ndarray:
     """Millimetres as 8 bits: 128 at the body, brighter nearer, 0 without a reading. 8-bit depth stays."""
     if depth.dtype == np.uint8:
         return depth[..., None]
@@ -42,7 +42,7 @@ def _relative_depth(depth: np.ndarray) -> np.ndarray:
     # The nearest quarter of the middle is still the body when a wall shows behind it.
     rank = middle.size - (readings := np.count_nonzero(middle)) + readings // 4
     body = int(np.partition(middle, rank)[rank]) if readings else 0
-    gain = 127 / DEPTH_REACH_MM
+    gain = 127 / reach_mm
     offset = 127.5 + (body + 0.5 / 127) * gain  # such that OpenCV's rounding goes down
 
     def levels(picture: np.ndarray) -> np.ndarray:
@@ -74,15 +74,12 @@ class Pixels:
     def mirror(self, frames: np.ndarray) -> np.ndarray:
         return self.swap_sides(_as_one_picture(lambda picture: cv2.flip(picture, 1), frames))
 
-    def show(self, frames: np.ndarray, mirror: bool) -> np.ndarray:
-        return self.present(self.mirror(frames) if mirror else frames)
-
 
 PIXELS = {
     "rgb": Pixels(3),
     "person": Pixels(3),
     "flow": Pixels(2, swap_sides=_negate_x),
     "saliency": Pixels(1, present=lambda frames: frames[..., None]),
-    "depth": Pixels(1, cv2.INTER_NEAREST_EXACT, present=_relative_depth),
+    "depth": Pixels(1, cv2.INTER_NEAREST_EXACT, present=relative_depth),
     "parts": Pixels(3, cv2.INTER_NEAREST_EXACT, _swap_parts, _colour_parts),
 }

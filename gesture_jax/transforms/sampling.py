@@ -1,4 +1,4 @@
-"""The three ways in which a clip becomes network input: snippets, a volume or a track of joints.
+"""The ways in which a clip becomes network input: snippets, a volume, clouds of points or a track of joints.
 
 Each gives random examples for training, and fixed views for scoring. An example is made in two steps:
 `draft` reads one clip and draws its random numbers, and `finish` turns a list of drafts into a batch.
@@ -14,9 +14,9 @@ from annotated_types import Interval, MinLen
 from einops import rearrange
 
 from gesture_jax.limits import Amount, Count, Share
-from gesture_jax.transforms import distortion, joints, spatial, temporal
+from gesture_jax.transforms import cloud, joints, spatial, temporal
 from gesture_jax.transforms.body import LAYOUTS
-from gesture_jax.transforms.pixels import PIXELS, as_channels
+from gesture_jax.transforms.pixels import PIXELS, as_channels, relative_depth
 
 Scale = Annotated[float, Interval(gt=0, le=1)]
 
@@ -51,29 +51,20 @@ class _Pictures:
     scales: Annotated[tuple[Scale, ...], MinLen(1)]  # training crops, as shares of the short side
     test_scale: Scale
     test_crops: Annotated[int, Interval(ge=1, le=5)] = 1  # the centre, then the corners
-    distortion: Share = 0.0  # how far training crops are stretched, sheared, shifted and bent
-    shading: Share = 0.0  # how far their contrast and brightness change
 
     def finish(self, drafts: Sequence[np.ndarray], content: str) -> np.ndarray:
         return np.stack(drafts)
 
     def _cut(self, frames: Pictures, box: spatial.Box, content: str, mirror: bool) -> np.ndarray:
         pixels = PIXELS[content]
-        return pixels.show(spatial.crop(frames, box, (self.size, self.size), pixels.interpolation), mirror)
+        crop = spatial.crop(frames, box, (self.size, self.size), pixels.interpolation)
+        return pixels.present(pixels.mirror(crop) if mirror else crop)
 
     def _random_crop(
         self, frames: Pictures, content: str, mirror: bool, rng: np.random.Generator
     ) -> np.ndarray:
         box = spatial.random_box(frames[0].shape[0], frames[0].shape[1], self.scales, rng)
-        if self.distortion:
-            pixels = PIXELS[content]
-            crop = distortion.distorted_crop(
-                frames, box, self.size, pixels.interpolation, self.distortion, rng
-            )
-            clip = pixels.show(crop, mirror)
-        else:
-            clip = self._cut(frames, box, content, mirror)
-        return distortion.shade(clip, self.shading, rng) if self.shading else clip
+        return self._cut(frames, box, content, mirror)
 
     def _fixed_crops(self, frames: Pictures, content: str, mirror: bool) -> np.ndarray:
         frames = list(frames)  # decoded once for all crops
@@ -126,6 +117,45 @@ class Volume(_Pictures):
         return self._fixed_crops(self._resample(frames), content, mirror)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Cloud:
+    """The whole clip at a fixed length, as points drawn mostly from the pixels that move."""
+
+    kind: Literal["cloud"] = "cloud"
+    frames: Count
+    size: Count  # the side of the pictures that the points are drawn from
+    points: Count  # in each frame
+    contrast: Annotated[int, Interval(ge=0, le=127)]  # a pixel that changes by more levels has moved
+    values: bool = True  # points carry their pixels' values; colours tell more of the person than the gesture
+    depth_mm: Count = 1000  # depth this far in front of and behind the body fills the 8 bits
+    test_views: Count = 1  # each draws its own points, and all but the first are varied half as much
+    time_jitter: Share = 0.0
+    stretch: Share = 0.0
+    reach: Share = 0.0
+
+    def shape(self, content: str) -> tuple[int, ...]:
+        return self.frames, self.points, 3 + self.values * PIXELS[content].channels
+
+    def draft(
+        self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator, amount: float = 1.0
+    ) -> np.ndarray:
+        picked = _Picked(frames, temporal.nearest(len(frames), self.frames, amount * self.time_jitter, rng))
+        pixels, whole = PIXELS[content], spatial.Box(0, 0, *picked[0].shape[:2])
+        clip = spatial.crop(picked, whole, (self.size, self.size), pixels.interpolation)
+        clip = pixels.mirror(clip) if mirror else clip
+        clip = relative_depth(clip, self.depth_mm) if content == "depth" else pixels.present(clip)
+        points = cloud.draw_points(clip, self.points, self.contrast, rng)
+        points = points if self.values else points[..., [0, 1, -1]]
+        return cloud.vary(points, amount * self.stretch, amount * self.reach, rng)
+
+    def finish(self, drafts: Sequence[np.ndarray], content: str) -> np.ndarray:
+        return np.stack(drafts)
+
+    def views(self, frames: Frames, content: str, mirror: bool) -> np.ndarray:
+        rng, amounts = np.random.default_rng(0), [0.0] + [0.5] * (self.test_views - 1)
+        return np.stack([self.draft(frames, content, mirror, rng, amount) for amount in amounts])
+
+
 class _TrackDraft(NamedTuple):
     joints: joints.Joints
     mirror: bool
@@ -145,10 +175,9 @@ class Track:
     reach: Share = 0.0
     offset: Amount = 0.0  # in mean bone lengths
     centring: Share = 0.0  # how much of the clip's mean pose is taken away, so that movement outweighs build
-    bones: bool = False  # adds the direction of each bone; use it without centring
 
     def shape(self, content: str) -> tuple[int, ...]:
-        return self.frames, 3 * (1 + self.bones) * len(LAYOUTS[content].joints)
+        return self.frames, 3 * len(LAYOUTS[content].joints)
 
     def draft(self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator) -> _TrackDraft:
         clip = frames[:]
@@ -165,8 +194,6 @@ class Track:
             tracks, self.centring, self.reach, dice[:, 3:7], self.offset * np.array(offsets)
         )
         tracks = joints.perturb(tracks, self.degrees, self.stretch, dice[:, 7:])
-        if self.bones:
-            tracks = np.concatenate([tracks, joints.bone_directions(tracks, layout)], axis=2)
         return rearrange(tracks, "b t j c -> b t (j c)")
 
     def views(self, frames: Frames, content: str, mirror: bool) -> np.ndarray:
@@ -175,4 +202,4 @@ class Track:
         return self.finish([unchanged], content)
 
 
-Sampling = Snippets | Volume | Track
+Sampling = Snippets | Volume | Cloud | Track

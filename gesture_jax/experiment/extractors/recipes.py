@@ -46,9 +46,9 @@ def _hourglass(small: bool) -> tuple[Joints, Schedule]:
 
 def _pose3d(small: bool) -> tuple[Poses, Schedule]:
     if small:
-        cameras = Cameras(degrees=15, distance=0.05)
+        cameras = Cameras(degrees=30, distance=0.05, build=0.13)
         lesson = Poses(network="pose3d_small", size=5, smoothness=0.2, power=1, windows=8, cameras=cameras)
-        return lesson, replace(_ADAM, learning_rate=0.008, batch_size=12, steps=6000, weight_decay=0.05)
+        return lesson, replace(_ADAM, learning_rate=0.008, batch_size=12, steps=15_000, weight_decay=0.05)
     lesson = Poses(
         network="pose3d", size=5, smoothness=5.0, dropout=0.5, cameras=Cameras(degrees=90, distance=0.4)
     )

@@ -69,7 +69,8 @@ def _usage(manifest: Manifest, name: str) -> dict[str, Any]:
     }
     if sampler.content in LAYOUTS:
         preprocessing |= asdict(LAYOUTS[sampler.content])
-    extras = {"parts": {"palette": PALETTE.tolist()}, "depth": {"reach_mm": DEPTH_REACH_MM}}
+    reach = stream.sampling.depth_mm if stream.sampling.kind == "cloud" else DEPTH_REACH_MM
+    extras = {"parts": {"palette": PALETTE.tolist()}, "depth": {"reach_mm": reach}}
     return {
         "network": stream.network,
         "preprocessing": preprocessing | extras.get(stream.modality, {}),
