@@ -75,7 +75,7 @@ def test_the_recipe_from_clips_to_an_exported_model(tmp_path):
     results = run_experiment(settings, tmp_path / "run")
     assert results["test_clips"] == TEST_CLIPS and results["fused"]["top1"] > 0.9
     units = {path.name for path in (tmp_path / "run/streams/depth").iterdir()}
-    assert units == {f"cross_subject_{name}" for name in ("fit_1", "fit_2", "refit")}
+    assert units == {f"holdout_{name}" for name in ("fit_1", "fit_2", "refit")}
 
     recognizer, clips = Recognizer.load(tmp_path / "run"), {clip.id: clip for clip in Toy.find_clips("")}
     with (tmp_path / "run/predictions.csv").open(encoding="utf-8", newline="") as file:

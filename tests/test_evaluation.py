@@ -13,7 +13,8 @@ from gesture_jax.evaluation.fusers import FUSERS, Member
 from gesture_jax.evaluation.fusion import fit_fusions, fit_sharpness
 from gesture_jax.evaluation.metrics import accuracy, confusion
 from gesture_jax.evaluation.predictions import Predictions
-from gesture_jax.evaluation.scoring import score_clips, score_views
+from gesture_jax.evaluation.scoring import score_views
+from gesture_jax.evaluation.spread_scoring import score_clips
 from gesture_jax.evaluation.svm import svm_scores
 from gesture_jax.training.sharding import batch_sharding, make_mesh
 from gesture_jax.transforms.sampler import Sampler

@@ -35,7 +35,8 @@ class TCN(nn.Module):
     num_classes: int
     dropout: float = 0.0
     dtype: DTypeLike = jnp.float32
-    width: int = 256
+    width: int = 128  # of each member
+    members: int = 3  # networks side by side, which train apart and average their logits
     strides: Sizes = (1, 1, 2, 1, 2, 1)
 
     @nn.compact
@@ -44,11 +45,14 @@ class TCN(nn.Module):
 
     @nn.nowrap
     def read(self, x: Float[Array, "b t f"], train: bool) -> Output:
-        x = nn.relu(ConvNorm(self.width, 1, name="frames")(x.astype(self.dtype), train))
+        layer = partial(ConvNorm, self.members * self.width)
+        x = nn.relu(layer(1, name="frames")(x.astype(self.dtype), train))
         for index, stride in enumerate(self.strides, 1):
-            x = x[:, ::stride] + nn.relu(ConvNorm(self.width, 5, stride, name=f"layer{index}")(x, train))
+            x = x[:, ::stride] + nn.relu(layer(5, stride, groups=self.members, name=f"layer{index}")(x, train))
         features = x.max(axis=1).astype(jnp.float32)
-        return classify(features, self.num_classes, self.dropout, train), {"features": features}
+        own = features[:, None] * jnp.eye(self.members).repeat(self.width, axis=1)
+        logits = classify(own, self.num_classes, self.dropout, train)
+        return logits.mean(axis=1), {"features": features, "members": logits}
 
 
-tcn_small = partial(TCN, width=128, strides=(1, 2, 2))
+tcn_small = partial(TCN, width=64, strides=(1, 2, 2))

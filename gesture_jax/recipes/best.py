@@ -18,7 +18,7 @@ DEFAULT_FAMILY = {name: "tcn" if name in JOINT_MODALITIES else "pointnet" for na
 VALIDATION_FOLDS = 2
 
 _SCHEDULE = Schedule(
-    optimizer="adam", decay="cosine", learning_rate=5e-3, batch_size=32, epochs=60, min_steps=500,
+    optimizer="adam", decay="cosine", learning_rate=5e-3, batch_size=32, epochs=80, min_steps=700,
     weight_decay=0.4, clip_norm=5.0, label_smoothing=0.1,
 )  # fmt: skip
 _CONTRAST = {"depth": 9, "flow": 3}  # 70 mm, and half a pixel

@@ -49,10 +49,11 @@ class Classification:
     label_smoothing: float = 0.0
 
     def __call__(self, outputs: tuple[jax.Array, Any], batch: Batch) -> Metrics:
-        logits, _ = outputs
+        logits, extras = outputs
+        apart = extras.get("members", logits[:, None])  # each member of an ensemble has its own loss
         targets = optax.smooth_labels(jax.nn.one_hot(batch["label"], logits.shape[-1]), self.label_smoothing)
         return {
-            "loss": optax.softmax_cross_entropy(logits, targets).mean(),
+            "loss": optax.softmax_cross_entropy(apart, targets[:, None]).mean(),
             "accuracy": jnp.mean(logits.argmax(-1) == batch["label"]),
         }
 

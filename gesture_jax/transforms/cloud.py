@@ -31,11 +31,16 @@ def _in_any_channel(flags: Bool[np.ndarray, "*any channels"]) -> Bool[np.ndarray
     return reduce(np.logical_or, np.moveaxis(flags, -1, 0))  # several times as fast as `any`
 
 
+def _present(pictures: np.ndarray, contrast: int) -> np.ndarray:
+    """Nearly black pixels are a removed background, or depth that is far away or has no reading."""
+    return _in_any_channel(pictures > contrast)
+
+
 def moving(pictures: Pictures, contrast: int) -> Bool[np.ndarray, "time size size"]:
     """The pixels that differ by over `contrast` from all that usually lies within a pixel of them."""
     rest = _resting(pictures)
     high = cv2.dilate(rest, _NEIGHBOURS).reshape(rest.shape)
-    low = cv2.erode(np.where(_in_any_channel(rest > contrast)[..., None], rest, 255), _NEIGHBOURS).reshape(
+    low = cv2.erode(np.where(_present(rest, contrast)[..., None], rest, 255), _NEIGHBOURS).reshape(
         rest.shape
     )
     high, low = np.minimum(high, 255 - contrast) + contrast, np.maximum(low, contrast) - contrast
@@ -43,11 +48,12 @@ def moving(pictures: Pictures, contrast: int) -> Bool[np.ndarray, "time size siz
 
 
 def draw_points(pictures: Pictures, count: int, contrast: int, rng: np.random.Generator) -> Points:
-    """`count` points of each frame, with values within -1..1. Nearly black pixels are no part of the scene."""
+    """`count` points of each frame, with values within -1..1."""
     frames, size, _, channels = pictures.shape
-    moves, still = moving(pictures, contrast), np.zeros((size, size), bool)
+    present, still = _present(pictures, contrast), np.zeros((size, size), bool)
+    moves = moving(pictures, contrast) & present
     still[rng.integers(STILL_STEP) :: STILL_STEP, rng.integers(STILL_STEP) :: STILL_STEP] = True
-    wanted = ((moves | still) & _in_any_channel(pictures > contrast)).reshape(frames, -1)
+    wanted = (moves | still & present).reshape(frames, -1)
     wanted[:, 0] |= ~wanted.any(axis=1)  # an empty frame gives its corner
     pixels = np.flatnonzero(wanted)
     bounds = np.searchsorted(pixels, np.arange(frames + 1)[:, None] * size**2)

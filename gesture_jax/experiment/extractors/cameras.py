@@ -7,7 +7,7 @@ from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from gesture_jax.limits import Amount, Share
-from gesture_jax.modalities.learned.stages import Points, hold_dropped
+from gesture_jax.modalities.learned.stages import Points, hold_dropped, mirrored
 from gesture_jax.transforms.body import LAYOUTS, other_side
 from gesture_jax.transforms.joints import Joints
 
@@ -66,8 +66,7 @@ class Cameras:
         turns = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
         root = root * (1 + self.distance * amount * rng.uniform(-1, 1, (count, 1)))[:, None, None]
         varied = pose @ turns[:, None] + root
-        mirrored = varied[:, :, _TWINS] * (-1, 1, 1)
-        return np.where(rng.random((count, 1, 1, 1)) < 0.5, mirrored, varied)
+        return np.where(rng.random((count, 1, 1, 1)) < 0.5, mirrored(varied), varied)
 
     def observe(self, windows: Windows, rng: np.random.Generator) -> Points:
         """The joints as a pose network would find them: in half of the windows off, or not at all."""

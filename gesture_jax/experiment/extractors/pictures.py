@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
 from gesture_jax.data.dataset import Dataset
-from gesture_jax.modalities.learned.stages import Points, to_box, torso_lengths
-from gesture_jax.transforms.body import LAYOUTS, PARTS, other_side
+from gesture_jax.modalities.learned.stages import Points, mirrored, to_box, torso_lengths
+from gesture_jax.transforms.body import LAYOUTS, PARTS
 from gesture_jax.transforms.pixels import PIXELS
 from gesture_jax.transforms.spatial import Box, crop
 
@@ -17,7 +17,6 @@ FAVOUR = 4  # how many times likelier a frame with such a wrist is drawn
 REPAINT = 0.5  # the chance that a garment gets a new colour and pattern
 
 _JOINTS = LAYOUTS["h36m"].joints
-_TWINS = other_side(_JOINTS)
 WRISTS = [_JOINTS.index(f"{side}_wrist") for side in ("left", "right")]
 
 
@@ -73,8 +72,9 @@ def view(
     joints = joints @ turn[:, :2].T + turn[:, 2]
     if rng.random() < 0.5:
         return Picture(frame, mask, joints)
-    mirrored = joints[_TWINS] * (-1, 1) + (width - 1, 0)
-    return Picture(frame[:, ::-1], PIXELS["parts"].mirror(mask[None])[0], mirrored)
+    return Picture(
+        frame[:, ::-1], PIXELS["parts"].mirror(mask[None])[0], mirrored(joints) + np.array([width - 1, 0])
+    )
 
 
 def recolour(picture: Picture, rng: np.random.Generator) -> UInt8[np.ndarray, "height width 3"]:

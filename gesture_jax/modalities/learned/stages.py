@@ -10,7 +10,7 @@ from gesture_jax.formats.video import Video
 from gesture_jax.modalities.learned.networks import SIDE_STEP, Trained
 from gesture_jax.models.hourglass import read_joints
 from gesture_jax.models.refinenet import resize
-from gesture_jax.transforms.body import LAYOUTS
+from gesture_jax.transforms.body import LAYOUTS, other_side
 from gesture_jax.transforms.joints import Joints
 from gesture_jax.transforms.spatial import Box, crop
 
@@ -21,6 +21,7 @@ Points = Float[np.ndarray, "*time joints 2"]
 MARGIN = 1.15  # the side of the hourglass's crop, over the person's extent
 WINDOWS = 64  # in a batch of Pose_3D
 THORAX = LAYOUTS["h36m"].joints.index("thorax")
+_TWINS = other_side(LAYOUTS["h36m"].joints)
 
 
 def _pictures_per_batch() -> int:
@@ -100,15 +101,23 @@ def windows_around(frames: np.ndarray, size: int, length: int) -> np.ndarray:
     return (frames[:, None] + np.arange(size) - size // 2).clip(0, length - 1)
 
 
+def mirrored(joints: np.ndarray) -> np.ndarray:
+    """2D or 3D joints, seen in a mirror at x = 0."""
+    twins = joints[..., _TWINS, :]
+    twins[..., 0] *= -1
+    return twins
+
+
 def lift(pose3d: Trained, points: Points) -> Joints:
     """Consecutive frames of joints, in focal lengths with y up, as metres from the pelvis.
 
-    Each frame's pose is the mean over the windows that hold it.
+    Each frame's pose is the mean over the windows that hold it, and over their mirror images.
     """
     windows = windows_around(np.arange(len(points)), pose3d.design.size, len(points))
     total = np.zeros((*points.shape[:2], 3))
-    np.add.at(total, windows, pose3d.map(jnp.asarray, lifter_input(points)[windows], WINDOWS))
-    return total / np.bincount(windows.ravel())[:, None, None]
+    for side in (np.asarray, mirrored):
+        np.add.at(total, windows, side(pose3d.map(jnp.asarray, lifter_input(side(points))[windows], WINDOWS)))
+    return total / (2 * np.bincount(windows.ravel())[:, None, None])
 
 
 def torso_lengths(points: Points) -> Float[np.ndarray, "*time"]:
