@@ -17,7 +17,7 @@ quickstart: install
 	$(BIN)/python -m gesture_jax.main --config configs/quickstart.py --workdir runs/quickstart
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -16,7 +16,7 @@ from gesture_jax.evaluation.predictions import Predictions
 from gesture_jax.evaluation.scoring import score_views
 from gesture_jax.evaluation.spread_scoring import score_clips
 from gesture_jax.evaluation.svm import svm_scores
-from gesture_jax.training.sharding import batch_sharding, make_mesh
+from gesture_jax.training.sharding import make_mesh
 from gesture_jax.transforms.sampler import Sampler
 from gesture_jax.transforms.sampling import Track, Volume
 
@@ -58,8 +58,8 @@ ONE_PIXEL = Sampler(Volume(frames=1, size=1, scales=(1.0,), test_scale=1.0), "sa
 @pytest.mark.parametrize("devices", [1, 8])
 def test_padding_adds_no_row_to_a_prime_number_of_clips(devices):
     batches = list(scoring_batches(RECORDS, ONE_PIXEL, list(RECORDS), devices, 4))
-    assert {len(batch["mask"]) % devices for batch in batches} == {0} and not batches[-1]["mask"].all()
-    scores = score_clips(Echo(), ONE_PIXEL, {}, list(RECORDS), batches, batch_sharding(make_mesh()))
+    assert {len(batch) % devices for batch in batches} == {0} and sum(map(len, batches)) > len(RECORDS)
+    scores = score_clips(Echo(), ONE_PIXEL, {}, list(RECORDS), batches, make_mesh())
     assert scores.outputs["features"].ravel().tolist() == list(range(1, 38))
     assert scores.select("features", ["clip9", "clip2"]).ravel().tolist() == [9, 2]
 

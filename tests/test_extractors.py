@@ -47,7 +47,13 @@ TINY = {
     "pose3d": partial(Pose3D, width=32),
 }
 SETTINGS = {
-    "refinenet": {"extractor.pretrained": "", "extractor.size": 64, "extractor.patch": "56,32"},
+    "refinenet": {
+        "extractor.pretrained": "",
+        "extractor.size": 64,
+        "extractor.patch": "56,32",
+        "train.learning_rate": 0.007,
+        "train.steps": 200,
+    },
     "hourglass": {"extractor.size": 48},
     "pose3d": {"extractor.size": 2},
 }
@@ -74,9 +80,9 @@ def trained(tmp_path_factory):
         patch.setattr("gesture_jax.experiment.settings.run_locally", build_in_this_process)
         for model in MODELS:
             patch.setitem(NETWORKS[model], "tiny", TINY[model])
-            overrides = SETTINGS[model] | {"data.source": root / "raw", "data.dir": root / "data"}
+            overrides = {"data.source": root / "raw", "data.dir": root / "data"}
             overrides |= {"extractor.network": "tiny", "train.steps": 60, "train.batch_size": 4}
-            overrides |= {"train.learning_rate": 0.02, "labelled.size": 96}
+            overrides |= {"train.learning_rate": 0.02, "labelled.size": 96} | SETTINGS[model]
             main.main([
                 "--config", f"extractors:model={model},size=small,dataset=my_labels",
                 "--workdir", str(root / "extractor" / model),

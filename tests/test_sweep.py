@@ -23,6 +23,7 @@ from gesture_jax.experiment.folds import run_fold
 from gesture_jax.experiment.run import open_experiment
 from gesture_jax.modalities.catalogue import MODALITIES
 from gesture_jax.recipes.catalogue import RECIPES, SIZES
+from gesture_jax.training.loop import Training
 from gesture_jax.tuning import Range, records, summary
 from gesture_jax.tuning.plan import make_plan
 from gesture_jax.tuning.records import Job, Plan, Trial
@@ -241,7 +242,7 @@ def test_tpu_slices_share_a_sweep_through_a_bucket_and_are_deleted(tmp_path, mon
 
 def test_trials_read_no_test_clip_share_streams_and_are_ordinary_runs(tmp_path, monkeypatch):
     streams, key = ("skeleton", "skeleton_lstm"), "streams.skeleton_lstm.train.learning_rate"
-    overrides = {"data.dir": str(tmp_path / "data"), "data.protocol": "folds", "refit": "false"}
+    overrides = {"data.dir": str(tmp_path / "data"), "data.protocol": "folds"}
     overrides |= {"validation_folds": "2"} | {f"streams.{name}.train.steps": "4" for name in streams}
     job = Job(f"{TESTS / 'toy.py'}:streams={'+'.join(streams)}", overrides, "skeleton_lstm")
     records.write(tmp_path / records.PLAN, plan := make_plan(job))
@@ -263,12 +264,14 @@ def test_trials_read_no_test_clip_share_streams_and_are_ordinary_runs(tmp_path, 
     assert list(first.checks) == list(range(1, 17)) and first.checks[8] == second.checks[8]
     assert (pruned.state, list(pruned.checks)) == ("pruned", [4, 8, 9, 10])
 
-    # The printed command goes on in the trial's folder, trains nothing again, and finds the trial's loss.
+    # The printed command goes on in the trial's folder, only refits, and finds the trial's loss.
     flags = dict(word.split("=", 1) for word in shlex.split(summary.command(tmp_path, job, second))[3:])
     config, folder = flags.pop("--config"), flags.pop("--workdir")
     settings = load_settings(config, {flag.removeprefix("--config."): text for flag, text in flags.items()})
-    monkeypatch.setattr("gesture_jax.training.loop.Training.run", None)
+    trained, train = [], Training.run
+    monkeypatch.setattr(Training, "run", lambda self, *args: trained.append(args[1]) or train(self, *args))
     with open_experiment(settings, folder) as (context, folds):
         fold = folds[0]
         fusions = run_fold(context, fold.name, fold.train, [clip.id for clip in fold.test]).fusions
+    assert trained == [f"{stream}/subject_1_refit" for stream in streams]
     assert fusions.losses[fusions.chosen.method] == second.loss

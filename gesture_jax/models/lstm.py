@@ -14,6 +14,7 @@ from gesture_jax.models.convolution import matrix
 from gesture_jax.models.layers import classify
 
 if TYPE_CHECKING:
+    from jax.custom_derivatives import CustomVJPPrimal
     from jax.typing import DTypeLike
     from jaxtyping import Array, Float
 
@@ -26,10 +27,17 @@ def _product(x: Float[Array, "*l n i"], kernel: Float[Array, "*l i o"]) -> Float
     return x @ kernel
 
 
-_product.defvjp(
-    lambda x, kernel: (x @ kernel, (x, jax.lax.optimization_barrier(kernel.mT))),
-    lambda saved, dy: (dy @ saved[1], jax.lax.optimization_barrier(saved[0].mT) @ dy),
-)
+def _product_forward(x: CustomVJPPrimal, kernel: CustomVJPPrimal) -> tuple[Array, tuple]:
+    wanted = x.value.mT if kernel.perturbed else None, kernel.value.mT if x.perturbed else None
+    return x.value @ kernel.value, jax.lax.optimization_barrier(wanted)
+
+
+def _product_backward(transposed: tuple, dy: Array) -> tuple[Array | None, Array | None]:
+    x, kernel = transposed
+    return None if kernel is None else dy @ kernel, None if x is None else x @ dy
+
+
+_product.defvjp(_product_forward, _product_backward, symbolic_zeros=True)
 
 
 def _seen(hidden: Float[Array, "*t layers b w"], rows: int) -> Float[Array, "*t layers b rows"]:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import flax.linen as nn
 import jax.numpy as jnp
-from einops import rearrange
 
 from gesture_jax.models.layers import MOMENTUM, ConvNorm, Sizes
 from gesture_jax.models.tcn import TCN, with_motion

@@ -40,9 +40,7 @@ def moving(pictures: Pictures, contrast: int) -> Bool[np.ndarray, "time size siz
     """The pixels that differ by over `contrast` from all that usually lies within a pixel of them."""
     rest = _resting(pictures)
     high = cv2.dilate(rest, _NEIGHBOURS).reshape(rest.shape)
-    low = cv2.erode(np.where(_present(rest, contrast)[..., None], rest, 255), _NEIGHBOURS).reshape(
-        rest.shape
-    )
+    low = cv2.erode(np.where(_present(rest, contrast)[..., None], rest, 255), _NEIGHBOURS).reshape(rest.shape)
     high, low = np.minimum(high, 255 - contrast) + contrast, np.maximum(low, contrast) - contrast
     return _in_any_channel((pictures > high) | (pictures < low))
 
