@@ -48,9 +48,8 @@ class TCN(nn.Module):
         layer = partial(ConvNorm, self.members * self.width)
         x = nn.relu(layer(1, name="frames")(x.astype(self.dtype), train))
         for index, stride in enumerate(self.strides, 1):
-            x = x[:, ::stride] + nn.relu(
-                layer(5, stride, groups=self.members, name=f"layer{index}")(x, train)
-            )
+            change = layer(5, stride, groups=self.members, name=f"layer{index}")(x, train)
+            x = x[:, ::stride] + nn.relu(change)
         features = x.max(axis=1).astype(jnp.float32)
         own = features[:, None] * jnp.eye(self.members).repeat(self.width, axis=1)
         logits = classify(own, self.num_classes, self.dropout, train)
