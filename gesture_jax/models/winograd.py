@@ -34,13 +34,12 @@ _INPUT, _KERNEL, _OUTPUT = (
 
 
 def pays(x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> bool:
-    """Whether it applies, with enough channels to outweigh the transforms and tiles at least half full."""
+    """Whether it applies, with enough channels and pixels to outweigh the transforms, in tiles half full."""
     if kernel.shape[-4:-2] != (3, 3) or max(strides) > 1 or x.dtype != jnp.float32:
         return False
     outputs = np.array(x.shape[-3:-1]) + 2 * np.array(padding[-2:]) - 2
-    return (
-        kernel.size >= 9 * 48 * kernel.shape[-1] and 2 * outputs.prod() >= (outputs + -outputs % TILE).prod()
-    )
+    enough = 9 * 48 * kernel.shape[-1] <= kernel.size <= 8 * x.size
+    return enough and 2 * outputs.prod() >= (outputs + -outputs % TILE).prod()
 
 
 def winograd_conv(
