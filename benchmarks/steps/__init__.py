@@ -5,6 +5,7 @@ python -m benchmarks.steps [NETWORK ...] [--size full|small|untuned] [--eager-on
 
 import argparse
 import os
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -32,6 +33,7 @@ def _ask(method: str, *arguments: Any) -> Any:
 
 @dataclass
 class Contender:
+    title: str
     process: ProcessPoolExecutor
     compiling: float = 0.0
     times: list[float] = field(default_factory=list)
@@ -41,21 +43,22 @@ class Contender:
 
     def warm_up(self) -> np.ndarray:
         self.compiling, logits = self.ask("warm_up")
+        print(f"{self.title} is ready; compiling took {self.compiling:.0f} s", file=sys.stderr)
         return logits
 
 
 def _prepare(case: Case, peers: Sequence[str], stack: ExitStack) -> tuple[str, dict[str, Contender]]:
     """Compiles each contender, and checks that all compute the same logits from the same weights."""
 
-    def start(*arguments: Any) -> Contender:
+    def start(name: str, *arguments: Any) -> Contender:
         process = stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
         process.submit(_hold, *arguments).result()
-        return Contender(process)
+        return Contender(f"{case.network}, {name},", process)
 
-    field = {"ours": start(Ours, case)}
+    field = {"ours": start("ours", Ours, case)}
     device, *same = field["ours"].ask("start")
     with ThreadPoolExecutor(1 if device == "cpu" else None) as pool:
-        started = pool.map(lambda peer: start(Torch, case, peer == "compiled", device, *same), peers)
+        started = pool.map(lambda peer: start(peer, Torch, case, peer == "compiled", device, *same), peers)
         field |= zip(peers, started, strict=True)
         ours, *theirs = pool.map(Contender.warm_up, field.values())
     error = max(np.linalg.norm(logits - ours) / np.linalg.norm(ours) for logits in theirs)
