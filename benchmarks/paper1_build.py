@@ -2,8 +2,8 @@
 
 The peer needs OpenCV's contrib build, which clashes with the project's own OpenCV. Keep it apart:
 
-    pip install --no-deps --target /tmp/opencv-contrib opencv-contrib-python-headless
-    PYTHONPATH=/tmp/opencv-contrib JAX_PLATFORMS=cpu python -m benchmarks.paper1_build ISOGD_FOLDER
+    pip install --no-deps --target runs/opencv-contrib opencv-contrib-python-headless
+    PYTHONPATH=runs/opencv-contrib JAX_PLATFORMS=cpu python -m benchmarks.paper1_build ISOGD_FOLDER
 
 Each side reads the videos and ends with encoded frames of rgb, flow, depth and saliency. The peer works at
 the sizes that we store. Its TV-L1 is so slow that it runs on a few pairs, spread over each clip.

@@ -2,8 +2,8 @@
 
 MediaPipe needs an older NumPy, so keep it apart:
 
-    python -m venv /tmp/mediapipe && /tmp/mediapipe/bin/pip install mediapipe==0.10.21
-    python -m benchmarks.person --peer /tmp/mediapipe/bin/python VIDEO...
+    python -m venv runs/mediapipe && runs/mediapipe/bin/pip install mediapipe==0.10.21
+    python -m benchmarks.person --peer runs/mediapipe/bin/python VIDEO...
 
 The two take turns on each video, with their networks loaded. Both times include decoding it.
 Ours also includes labelling the parts, cropping, and encoding all three modalities for storage.

@@ -53,7 +53,7 @@ class Clips(torch.utils.data.Dataset):
 
     def choose(self, files: list[list[str]]) -> tuple[list[str], Snippets | Volume]:
         sampling = self.sampler.sampling
-        assert not isinstance(sampling, Track)
+        assert isinstance(sampling, Snippets | Volume)
         if isinstance(sampling, Snippets):
             indices = temporal.snippets(len(files), sampling.segments, sampling.stack, self.rng)
         else:

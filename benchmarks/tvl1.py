@@ -2,8 +2,8 @@
 
 The reference is in OpenCV's contrib build, which clashes with the project's own OpenCV. Keep it apart:
 
-    pip install --no-deps --target /tmp/opencv-contrib opencv-contrib-python-headless
-    PYTHONPATH=/tmp/opencv-contrib JAX_PLATFORMS=cpu python -m benchmarks.tvl1 VIDEO...
+    pip install --no-deps --target runs/opencv-contrib opencv-contrib-python-headless
+    PYTHONPATH=runs/opencv-contrib JAX_PLATFORMS=cpu python -m benchmarks.tvl1 VIDEO...
 
 The two take turns on the same frames, at 320 x 240. OpenCV gets one pair per core, so that its serial parts
 leave no core idle.
