@@ -4,11 +4,17 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from gesture_jax.models.convolution import accelerator_conv, plain_conv
-from gesture_jax.models.cpu_convolution import cpu_conv
-from gesture_jax.models.layers import Conv, max_pool
-from gesture_jax.models.lstm import layer_by_layer, wavefront
-from gesture_jax.models.pooling import blur, window_max
+from gesture_jax.models.convolution import plain_conv
+from gesture_jax.models.cpu import winograd
+from gesture_jax.models.cpu.operations import CpuOperations
+from gesture_jax.models.layers import MOMENTUM, BatchNorm, Conv, max_pool
+from gesture_jax.models.operations import AcceleratorOperations, Operations
+
+CPU, ACCELERATOR, PORTABLE = CpuOperations(), AcceleratorOperations(), Operations()
+
+
+def forms(*operations):
+    return pytest.mark.parametrize("ours", operations, ids=lambda each: type(each).__name__)
 
 
 def normal(*shape):
@@ -34,8 +40,9 @@ CONVOLUTIONS = {  # input without its batch axis, kernel, strides, padding
     "dense": ((4, 6, 5, 8), (3, 3, 3, 8, 12), (1, 1, 1), (1, 1, 1)),
     "strided": ((5, 8, 7, 8), (3, 3, 3, 8, 12), (2, 2, 2), (1, 1, 1)),
     "stem": ((4, 12, 11, 3), (7, 7, 7, 3, 8), (1, 2, 2), (3, 3, 3)),
-    "spectral": ((8, 6, 7, 3), (7, 3, 5, 3, 4), (1, 2, 2), (3, 1, 2)),
-    "spectral, unpadded": ((6, 4, 5, 2), (5, 3, 3, 2, 4), (1, 1, 1), (0, 0, 0)),
+    "several blocks each way": ((40, 41, 70), (3, 3, 70, 150), (1, 1), (1, 1)),
+    "strided and padded": ((5, 8, 7, 20), (3, 2, 3, 20, 12), (2, 3, 2), (1, 1, 2)),
+    "grouped stem": ((3, 5, 4, 6), (3, 3, 3, 3, 4), (1, 1, 1), (1, 1, 1)),
     "uneven window": ((6, 7, 9, 2), (2, 1, 3, 2, 4), (3, 1, 2), (0, 0, 1)),
     "one frame": ((1, 4, 4, 1), (3, 3, 3, 1, 4), (2, 2, 2), (1, 1, 1)),
     "pointwise": ((5, 6, 7, 8), (1, 1, 1, 8, 12), (2, 2, 2), (0, 0, 0)),
@@ -45,18 +52,19 @@ CONVOLUTIONS = {  # input without its batch axis, kernel, strides, padding
     "odd groups": ((3, 4, 5, 27), (3, 3, 3, 3, 18), (1, 1, 1), (1, 1, 1)),
     "grouped pointwise": ((3, 4, 5, 64), (1, 1, 1, 8, 16), (1, 1, 1), (0, 0, 0)),
     "image, unpadded": ((10, 9, 10), (3, 3, 10, 8), (2, 2), (0, 0)),
-    "Winograd": ((3, 7, 6, 16), (3, 3, 3, 16, 4), (1, 1, 1), (1, 1, 1)),
-    "Winograd, unpadded image": ((10, 9, 48), (3, 3, 48, 4), (1, 1), (0, 0)),
+    "Winograd": ((5, 15, 14, 48), (3, 3, 3, 48, 80), (1, 1, 1), (1, 1, 1)),
+    "Winograd, unpadded image": ((30, 29, 80), (3, 3, 80, 96), (1, 1), (0, 0)),
     "sequence": ((9, 12), (5, 12, 4), (2,), (2,)),
     "image, one row": ((5, 6, 8), (1, 7, 8, 4), (1, 1), (0, 3)),
 }
 
 
 @pytest.mark.parametrize("case", CONVOLUTIONS)
-@pytest.mark.parametrize("rewritten", [cpu_conv, accelerator_conv])
-def test_a_rewritten_convolution_equals_the_plain_one(rewritten, case):
+@forms(CPU, ACCELERATOR, PORTABLE)
+def test_a_rewritten_convolution_equals_the_plain_one(ours, case):
     shape, kernel, *options = CONVOLUTIONS[case]
-    fast, plain = (lambda x, k, conv=conv: conv(x, k, *options) for conv in (rewritten, plain_conv))
+    assert winograd.pays(normal(2, *shape), normal(*kernel), *options) == ("Winograd" in case)
+    fast, plain = (lambda x, k, conv=conv: conv(x, k, *options) for conv in (ours.conv, plain_conv))
     assert_equal(
         fast, plain, normal(2, *shape), normal(*kernel), tolerance=5e-5 if "Winograd" in case else 1e-5
     )
@@ -65,7 +73,7 @@ def test_a_rewritten_convolution_equals_the_plain_one(rewritten, case):
 def test_cpu_convolution_in_bfloat16_stays_close_to_float32():
     shape, kernel, *options = CONVOLUTIONS["groups merged into several"]
     assert_equal(
-        lambda x, k: cpu_conv(x.astype(jnp.bfloat16), k.astype(jnp.bfloat16), *options),
+        lambda x, k: CPU.conv(x.astype(jnp.bfloat16), k.astype(jnp.bfloat16), *options),
         lambda x, k: plain_conv(x, k, *options),
         normal(2, *shape),
         normal(*kernel),
@@ -82,35 +90,71 @@ def test_cpu_convolution_in_bfloat16_stays_close_to_float32():
         ((8, 9), ((3, 3), (2, 2), ((0, 0), (0, 0)))),
     ],
 )
-def test_max_pooling_equals_flax(shape, options):
-    assert_equal(lambda x: window_max(x, *options), lambda x: nn.max_pool(x, *options), normal(2, *shape, 3))
+@forms(CPU, PORTABLE)
+def test_max_pooling_equals_flax(ours, shape, options):
+    x = normal(2, *shape, 19)
+    assert_equal(lambda x: ours.window_max(x, *options), lambda x: nn.max_pool(x, *options), x)
 
 
-def test_blurring_equals_average_pooling():
-    assert_equal(blur, lambda x: nn.avg_pool(x, (3, 3), padding="SAME"), normal(2, 5, 4, 3))
+@forms(CPU, PORTABLE)
+def test_max_pooling_passes_a_nan_on(ours):
+    x = np.float32([1, np.nan, 2, 3, 5, 4]).reshape(1, 6, 1)
+    np.testing.assert_array_equal(ours.window_max(x, (3,), (3,), ((0, 0),)).ravel(), [np.nan, 5])
 
 
-@pytest.mark.parametrize("ours", [layer_by_layer, wavefront])
-def test_the_lstm_and_its_gradients_equal_a_plain_loop(ours):
+@forms(CPU, PORTABLE)
+@pytest.mark.parametrize("channels", [3, 48])
+def test_blurring_equals_average_pooling(ours, channels):
+    assert_equal(ours.blur, lambda x: nn.avg_pool(x, (3, 3), padding="SAME"), normal(2, 5, 4, channels))
+
+
+@pytest.mark.parametrize("backend", ["cpu", "tpu"])
+@pytest.mark.parametrize("train", [False, True])
+def test_batch_norm_and_its_statistics_equal_flax(backend, train, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    statistics = {"mean": normal(20), "var": normal(20) ** 2 + 1}
+
+    def through(layer, *flags):
+        def run(x, params):
+            variables = {"params": {"scale": params[0], "bias": params[1]}, "batch_stats": statistics}
+            y, updated = layer.apply(variables, x, *flags, mutable=True)
+            return jnp.vstack([y.reshape(-1, 20), *jax.tree.leaves(updated["batch_stats"])])
+
+        return run
+
+    ours, flax = BatchNorm(1e-3, 1.0, frozen=False), nn.BatchNorm(not train, momentum=MOMENTUM, epsilon=1e-3)
+    assert_equal(
+        through(ours, train), through(flax), normal(4, 60, 70, 20) + 2, normal(2, 20), tolerance=3e-5
+    )
+
+
+@forms(CPU, ACCELERATOR, PORTABLE)
+@pytest.mark.parametrize(("batch", "width", "size"), [(2, 3, 1), (19, 37, 0.2), (3, 16, 30)])
+def test_the_lstm_and_its_gradients_equal_a_plain_loop(ours, batch, width, size):
     def plain(x, layers):
         for kernel, bias, recurrent in layers:
-            cell, hidden = np.zeros((2, 3), np.float32), [np.zeros((2, 3), np.float32)]
-            for frame in x:
+            cell, hidden = np.zeros((batch, width), np.float32), [np.zeros((batch, width), np.float32)]
+            for frame in x.swapaxes(0, 1):
                 i, f, g, o = jnp.split(frame @ kernel + bias + hidden[-1] @ recurrent, 4, axis=-1)
                 cell = nn.sigmoid(f) * cell + nn.sigmoid(i) * nn.tanh(g)
                 hidden.append(nn.sigmoid(o) * nn.tanh(cell))
-            x = jnp.stack(hidden[1:])
+            x = jnp.stack(hidden[1:], axis=1)
         return x
 
     def on_packed(run):
-        return lambda x, first, rest: run(x, [(w[:-4], w[-4], w[-3:]) for w in (first, *rest)])
+        return lambda x, first, rest: run(
+            x, [(w[: -width - 1], w[-width - 1], w[-width:]) for w in (first, *rest)]
+        )
 
-    assert_equal(on_packed(ours), on_packed(plain), normal(3, 2, 5), normal(9, 12), normal(2, 7, 12))
+    weights = normal(6 + width, 4 * width), normal(2, 2 * width + 1, 4 * width)
+    inputs = size * normal(batch, 3, 5), *(min(size, 1) * each for each in weights)  # large ones saturate
+    assert_equal(on_packed(ours.lstm), on_packed(plain), *inputs, tolerance=1e-5 * max(size, 1))
 
 
-def test_tied_maxima_share_one_gradient():
-    gradient = jax.jit(jax.grad(lambda x: max_pool(x, 3, 3).sum()))(np.ones((1, 3, 3, 3, 1), np.float32))
-    assert gradient.sum() == pytest.approx(1)
+@forms(CPU, PORTABLE)
+def test_the_first_of_tied_maxima_gets_the_gradient(ours):
+    gradient = jax.grad(lambda x: ours.window_max(x, (2, 2), (2, 2), ((0, 0), (0, 0))).sum())
+    assert gradient(jnp.ones((1, 2, 2, 1))).ravel().tolist() == [1, 0, 0, 0]
 
 
 @pytest.mark.parametrize("backend", ["cpu", "tpu"])

@@ -59,7 +59,8 @@ def training_pass(module):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_contract(name):
+def test_contract(name, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")  # a CPU multiplies in float32
     module, twin = (NETWORKS[name](num_classes=7, dropout=0.5, dtype=jnp.bfloat16) for _ in range(2))
     assert module == twin and hash(module) == hash(twin)
 
@@ -71,9 +72,8 @@ def test_contract(name):
     assert outputs["features"].shape == (2, variables["params"]["head"]["kernel"].shape[0])
     assert set(variables) <= {"params", "batch_stats"}
     assert {leaf.dtype for leaf in jax.tree.leaves(variables)} == {np.dtype("float32")}
-    products = [
-        step for step in traced.jaxpr.eqns if step.primitive.name in ("dot_general", "custom_vjp_call")
-    ]
+    heavy = ("dot_general", "conv_general_dilated", "custom_vjp_call")
+    products = [step for step in traced.jaxpr.eqns if step.primitive.name in heavy]
     assert {step.outvars[0].aval.dtype for step in products[:-1]} == {
         np.dtype(jnp.bfloat16)
     }  # all but the head

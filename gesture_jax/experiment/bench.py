@@ -10,6 +10,7 @@ import numpy as np
 
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.settings import Settings
+from gesture_jax.models.backend import portable
 from gesture_jax.training.flops import count_flops
 from gesture_jax.training.program import Program
 from gesture_jax.training.sharding import make_mesh
@@ -56,8 +57,9 @@ class Bench:
     def _measure(self, program: Program, seconds: float) -> dict[str, Any]:
         stepper = Stepper(program, self._classes)
         compile_seconds = stepper.compile()
-        traced = stepper.trace()
-        flops, memory = count_flops(traced.jaxpr), traced.lower().compile().memory_analysis()
+        memory = stepper.trace().lower().compile().memory_analysis()
+        with portable(True):  # the work by the layers' definitions, however it is done
+            flops = count_flops(stepper.trace().jaxpr)
         assert memory is not None
         jax.block_until_ready(stepper())
         step = median(stepper.seconds(seconds / TURNS) for _ in range(TURNS))

@@ -4,7 +4,6 @@ The flow minimises its own total variation plus the L1 error of brightness const
 to fine, and at each scale the error is linearised several times ("warps") about the flow so far.
 """
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,6 +15,8 @@ import numpy as np
 from einops import rearrange
 from jax import Array, lax
 from jaxtyping import Float, Float32, UInt8
+
+from gesture_jax.cores import usable_cores
 
 DATA_WEIGHT = 0.15  # lambda
 COUPLING = 0.3  # theta
@@ -56,8 +57,7 @@ def _schedule(pixels: int) -> tuple[int, int]:
     pairs = max(1, WORKING_PIXELS // pixels)
     if jax.default_backend() != "cpu":
         return min(pairs, LARGEST_BATCH), 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return 1, min(pairs, cores or 1)
+    return 1, min(pairs, usable_cores())
 
 
 @jax.jit

@@ -10,11 +10,10 @@ from einops import rearrange
 from jax import lax
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from jaxtyping import Array, Float
 
 Sizes = tuple[int, ...]
+Padding = tuple[tuple[int, int], ...]
 
 STEM_CHANNELS = 8  # an input with fewer cannot fill a matrix unit
 GROUP_WIDTH = 64  # on an accelerator, narrower groups are merged up to this many channels
@@ -29,7 +28,7 @@ def plain_conv(
         x,
         kernel,
         strides,
-        [(width, width) for width in padding],
+        both_sides(padding),
         dimension_numbers=(f"N{axes}C", f"{axes}IO", f"N{axes}C"),
         feature_group_count=x.shape[-1] // kernel.shape[-2],
     )
@@ -41,7 +40,7 @@ def accelerator_conv(
     """Equal to `plain_conv`."""
     kernel = merge_groups(kernel, x.shape[-1], GROUP_WIDTH)
     if len(strides) == 3 and x.shape[-1] < STEM_CHANNELS:
-        return by_frames(plain_conv, x, kernel, strides, padding)
+        return by_frames(x, kernel, strides, padding)
     return plain_conv(x, kernel, strides, padding)
 
 
@@ -56,35 +55,20 @@ def merge_groups(
     return jnp.concatenate([jnp.where(member == index, kernel, 0) for index in range(merged)], axis=-2)
 
 
-def unfold(x: Float[Array, "b *space c"], axis: int, taps: int, stride: int, pad: int) -> Array:
-    """Lays side by side, as channels, what each tap of a window sees along one axis of space."""
-    x = jnp.pad(x, [(pad, pad) if index == axis + 1 else (0, 0) for index in range(x.ndim)])
-    span = x.shape[axis + 1] - taps + 1
-    return jnp.concatenate(
-        [lax.slice_in_dim(x, tap, tap + span, stride, axis + 1) for tap in range(taps)], -1
+def by_frames(x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> Array:
+    """A 3D convolution as a 2D one: time taps become channels of their group, and frames join the batch."""
+    x = jnp.pad(x, both_sides((0, padding[0], 0, 0, 0)))
+    span, inputs = x.shape[1] - len(kernel) + 1, kernel.shape[-2]
+    taps = [lax.slice_in_dim(x, tap, tap + span, strides[0], axis=1) for tap in range(len(kernel))]
+    frames = jnp.concatenate([rearrange(tap, "b t h w (g i) -> (b t) h w g i", i=inputs) for tap in taps], -1)
+    frames, kernel = (
+        rearrange(frames, "n h w g i -> n h w (g i)"),
+        rearrange(kernel, "t h w i o -> h w (t i) o"),
+    )
+    return rearrange(
+        plain_conv(frames, kernel, strides[1:], padding[1:]), "(b t) h w c -> b t h w c", b=len(x)
     )
 
 
-def by_frames(conv: Callable[..., Array], x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> Array:
-    """A 3D convolution by the 2D `conv`: time taps become channels, and frames join the batch."""
-    frames = rearrange(unfold(x, 0, len(kernel), strides[0], padding[0]), "b t h w c -> (b t) h w c")
-    y = conv(frames, rearrange(kernel, "t h w i o -> h w (t i) o"), strides[1:], padding[1:])
-    return rearrange(y, "(b t) h w c -> b t h w c", b=len(x))
-
-
-def patches(x: Array, window: Sizes, strides: Sizes, padding: Sizes) -> Array:
-    """All that each window sees, as channels."""
-    for axis in reversed(range(len(strides))):
-        # Fused into one copy, the axes take twice as long.
-        x = lax.optimization_barrier(unfold(x, axis, window[axis], strides[axis], padding[axis]))
-    return x
-
-
-def by_patches(x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> Array:
-    """A dense convolution as one matrix product with the input's patches."""
-    x = patches(x, kernel.shape[:-2], strides, padding)
-    return (matrix(x) @ matrix(kernel)).reshape(*x.shape[:-1], -1)
-
-
-def matrix(x: Float[Array, "*any c"]) -> Float[Array, "n c"]:
-    return rearrange(x, "... c -> (...) c")
+def both_sides(widths: Sizes) -> Padding:
+    return tuple((width, width) for width in widths)

@@ -8,9 +8,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from gesture_jax.models.convolution import Sizes, accelerator_conv
-from gesture_jax.models.cpu_convolution import cpu_conv
-from gesture_jax.models.pooling import blur, window_max
+from gesture_jax.models.backend import operations
+from gesture_jax.models.convolution import Sizes
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -36,11 +35,39 @@ class Conv(nn.Module):
         padding = tuple(size // 2 if self.padded else 0 for size in window)
         shape = (*window, x.shape[-1] // self.groups, self.features)
         kernel = self.param("kernel", nn.initializers.variance_scaling(2, "fan_in", "uniform"), shape)
-        conv = cpu_conv if jax.default_backend() == "cpu" else accelerator_conv
-        y = conv(x, kernel.astype(x.dtype), strides, padding)
+        y = operations().conv(x, kernel.astype(x.dtype), strides, padding)
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
         return y
+
+
+class BatchNorm(nn.Module):
+    """Equal to Linen's. As one factor and one shift for each channel, its gradient takes fewer passes."""
+
+    epsilon: float
+    initial_scale: float
+    frozen: bool  # it keeps its statistics, scale and bias during training
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*any c"], train: bool) -> Array:
+        shape = x.shape[-1:]
+        scale = self.param("scale", nn.initializers.constant(self.initial_scale), shape)
+        bias = self.param("bias", nn.initializers.zeros, shape)
+        running = (
+            self.variable("batch_stats", "mean", jnp.zeros, shape),
+            self.variable("batch_stats", "var", jnp.ones, shape),
+        )
+        mean, variance = (variable.value for variable in running)
+        if self.frozen:
+            scale, bias = jax.lax.stop_gradient((scale, bias))
+        elif train:
+            mean, square = operations().power_sums(x) / (x.size / shape[0])
+            variance = jnp.maximum(square - mean**2, 0)
+            for variable, value in zip(running, (mean, variance), strict=True):
+                if not self.is_initializing():
+                    variable.value = MOMENTUM * variable.value + (1 - MOMENTUM) * value
+        factor = scale * jax.lax.rsqrt(variance + self.epsilon)
+        return operations().affine(x, factor, bias - mean * factor)
 
 
 class ConvNorm(nn.Module):
@@ -53,23 +80,14 @@ class ConvNorm(nn.Module):
     groups: int = 1
     epsilon: float = 1e-5
     initial_scale: float = 1.0
-    frozen: bool = False  # BatchNorm keeps its statistics, scale and bias during training
+    frozen: bool = False
     blurred: bool = False  # average pooling before a 1x1 convolution, done after it on fewer channels
 
     @nn.compact
     def __call__(self, x: Float[Array, "b *space c"], train: bool) -> Float[Array, "b *out features"]:
         x = Conv(self.features, self.window, self.strides, self.padded, self.groups, name="conv")(x)
-        x, norm = blur(x) if self.blurred else x, nn.BatchNorm
-        if self.frozen and not self.is_initializing():
-            norm = nn.map_variables(norm, "params", jax.lax.stop_gradient)
-        return norm(
-            use_running_average=self.frozen or not train,
-            momentum=MOMENTUM,
-            epsilon=self.epsilon,
-            scale_init=nn.initializers.constant(self.initial_scale),
-            dtype=x.dtype,
-            name="norm",
-        )(x)
+        x = operations().blur(x) if self.blurred else x
+        return BatchNorm(self.epsilon, self.initial_scale, self.frozen, name="norm")(x, train)
 
 
 def max_pool(
@@ -81,7 +99,7 @@ def max_pool(
         pads = tuple(jax.lax.padtype_to_pads(x.shape[1:-1], window, strides, padding))
     else:
         pads = ((padding, padding),) * len(window)
-    return window_max(x, window, strides, pads)
+    return operations().window_max(x, window, strides, pads)
 
 
 class Dropout(nn.Module):

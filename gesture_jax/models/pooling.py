@@ -11,12 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from gesture_jax.models.convolution import Sizes
+from gesture_jax.models.convolution import Padding, Sizes
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
-
-Padding = tuple[tuple[int, int], ...]
 
 
 def _taps(x: Array, window: Sizes, strides: Sizes) -> list[Array]:

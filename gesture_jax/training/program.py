@@ -110,7 +110,7 @@ class Program:
             objective,
             learning_rate=schedule.learning_rate,
             weight_decay=schedule.weight_decay,
-            clip_norm=schedule.clip_norm,
+            clip_norm=schedule.clip_norm or None,
             dropout=dropout_rate(self.model),
         )
         return jax.tree.map(np.float32, numbers)._replace(

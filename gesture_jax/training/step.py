@@ -39,7 +39,7 @@ class Dials(NamedTuple):
     steps: Any = 1
     learning_rate: Any = 0.0
     weight_decay: Any = 0.0
-    clip_norm: Any = 0.0
+    clip_norm: Any = None
     dropout: Any = 0.0
 
 
@@ -86,11 +86,16 @@ def _rematerialising(model: nn.Module) -> AbstractContextManager[None]:
     return nn.intercept_methods(intercept)
 
 
+def _clipping(limit: Any) -> optax.GradientTransformation:
+    """Limits the norm by one factor, which XLA fuses into the update. Optax's own takes another pass."""
+    return optax.stateless(lambda g, _: optax.tree.scale(jnp.minimum(1, limit / optax.tree.norm(g)), g))
+
+
 def make_optimizer(name: str, decay: str, dials: Dials) -> optax.GradientTransformationExtraArgs:
     """The direction of descent, which the step scales by the learning rate."""
     window = -(-dials.steps // PLATEAU_CHECKS)  # how many steps' losses each check for a plateau averages
     return optax.chain(
-        optax.clip_by_global_norm(jnp.where(dials.clip_norm > 0, dials.clip_norm, jnp.inf)),
+        optax.identity() if dials.clip_norm is None else _clipping(dials.clip_norm),
         optax.trace(decay=0.9) if name == "sgd" else optax.scale_by_adam(),
         optax.add_decayed_weights(dials.weight_decay, mask=partial(jax.tree.map_with_path, _is_kernel)),
         optax.contrib.reduce_on_plateau(0.3, patience=2, accumulation_size=window, min_scale=1e-3)

@@ -10,6 +10,7 @@ from jax.extend.core import jaxpr_as_fun
 
 from gesture_jax.evaluation.fusers import FUSERS
 from gesture_jax.inference.saved_model import SavedModel
+from gesture_jax.models.backend import portable
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Program:
 
     def single(self) -> Callable[[jax.Array], jax.Array]:
         """The function of one example, traced to primitives. The layers themselves need a known batch."""
-        with jax.default_matmul_precision("highest"):  # accelerators would round to 16 bits
+        with portable(True), jax.default_matmul_precision("highest"):  # accelerators would round to 16 bits
             jaxpr = jax.make_jaxpr(lambda x: self.batched(x[None])[0])(self.example)
         return lambda x: jaxpr_as_fun(jaxpr)(x)[0]
 

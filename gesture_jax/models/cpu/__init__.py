@@ -1,0 +1,1 @@
+"""The layers' operations for a CPU: float32 kernels that Numba compiles and XLA calls."""

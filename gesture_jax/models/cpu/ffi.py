@@ -1,0 +1,159 @@
+"""Runs a Numba function inside a JAX program, on XLA's own threads and without the GIL.
+
+It speaks XLA's foreign function interface, which jaxlib defines in `include/xla/ffi/api/c_api.h`.
+"""
+
+import ctypes
+import hashlib
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import jax
+import llvmlite.binding
+import numba
+import numpy as np
+from numba import float32, int64
+from numba.types import CPointer
+
+from gesture_jax.cores import usable_cores
+from gesture_jax.models.convolution import Sizes
+from gesture_jax.models.cpu.memory import OPTIONS, address_of, call, fetch_add, helper, skip, words
+
+# Where the header's fields lie in their structures, in words of 8 bytes.
+FRAME_EXTENSION, FRAME_API, FRAME_CONTEXT, FRAME_ARGS, FRAME_RESULTS, FRAME_FUTURE = 1, 2, 3, 5, 10, 21
+LIST_SIZE, LIST_ITEMS, BUFFER_DATA, EXTENSION_METADATA, METADATA_VERSION = 2, 4, 3, 3, 3
+API_VERSION, API_SCHEDULE, API_NEW_FUTURE, API_FINISH = 4, 17, 19, 20
+
+# A job's state is the last result of its call, so it lasts until every thread has left.
+_NEXT, _JOINED, _LEFT, _API, _FUTURE, _REQUEST, _BUFFERS, _SCRATCH = 0, 1, 2, 3, 4, 5, 16, 32
+_KERNEL, _ITEMS, _THREADS, _ROOM, _TABLES, _NUMBERS = range(6)  # the call's first argument
+
+ITEM_WORK = 2**17  # operations on vectors; less does not pay for waking a thread
+
+_TARGET = "gesture_jax_kernel"
+_addresses = (ctypes.c_int64 * 16)()  # of `_work`, and then of each kernel
+_compiled: list[Any] = []
+_compiling = threading.Lock()
+_WORDS = CPointer(int64)
+_SIGNATURE = int64, int64, _WORDS, CPointer(_WORDS), CPointer(CPointer(float32)), _WORDS
+
+
+@helper
+def _ask(job: int, function: int, fields: tuple[int, int, int]) -> int:
+    """Calls XLA with a request of up to three fields. Returns the first, where XLA puts any answer."""
+    request = skip(words(job), _REQUEST)
+    request[0], request[1] = 40, 0  # its size, and no extension
+    request[2], request[3], request[4] = fields
+    call(words(words(job)[_API])[function], (job + 8 * _REQUEST,))
+    return request[2]
+
+
+def _work(job: int) -> int:
+    """Takes items until none is left. The last thread to leave tells XLA."""
+    state = words(job)
+    plan = words(state[_BUFFERS])
+    kernel, threads = words(address_of(_TARGET))[plan[_KERNEL]], plan[_THREADS]
+    numbers, tables = state[_BUFFERS] + 8 * _NUMBERS, job + 8 * (_BUFFERS + 1)
+    scratch = job + 8 * (_SCRATCH + plan[_ROOM] * fetch_add(skip(state, _JOINED), 1))
+    item = fetch_add(skip(state, _NEXT), 1)
+    while item < plan[_ITEMS]:
+        call(kernel, (item, plan[_ITEMS], numbers, tables, tables + 8 * plan[_TABLES], scratch))
+        item = fetch_add(skip(state, _NEXT), 1)
+    if threads > 1 and fetch_add(skip(state, _LEFT), 1) == threads - 1:
+        _ask(job, API_FINISH, (state[_FUTURE], 0, 0))
+    return 0
+
+
+@helper
+def _buffer(items: Any, index: int) -> int:
+    return words(words(items[LIST_ITEMS])[index])[BUFFER_DATA]
+
+
+def _handle(address: int) -> int:
+    frame = words(address)
+    if frame[FRAME_EXTENSION]:  # XLA asks for our version: major 0, whose minor versions only add fields
+        metadata = words(words(frame[FRAME_EXTENSION])[EXTENSION_METADATA])
+        metadata[METADATA_VERSION] = words(frame[FRAME_API])[API_VERSION] >> 32 << 32
+        return 0
+    args, results = skip(frame, FRAME_ARGS), skip(frame, FRAME_RESULTS)
+    job = _buffer(results, results[LIST_SIZE] - 1)
+    state = words(job)
+    state[_NEXT], state[_JOINED], state[_LEFT], state[_API] = 0, 0, 0, frame[FRAME_API]
+    for index in range(args[LIST_SIZE]):
+        state[_BUFFERS + index] = _buffer(args, index)
+    for index in range(results[LIST_SIZE] - 1):
+        state[_BUFFERS + args[LIST_SIZE] + index] = _buffer(results, index)
+    work, others = words(address_of(_TARGET))[0], words(state[_BUFFERS])[_THREADS] - 1
+    if others:
+        frame[FRAME_FUTURE] = state[_FUTURE] = _ask(job, API_NEW_FUTURE, (0, 0, 0))
+    for _ in range(others):
+        _ask(job, API_SCHEDULE, (frame[FRAME_CONTEXT], work, job))
+    return call(work, (job,))
+
+
+def _compile(function: Any, arguments: Sequence[Any]) -> int:
+    """The function's address. Numba's cache watches only its file, so its name has a hash of all here."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    function.__qualname__ += hashlib.sha256(sources).hexdigest()[:12]
+    _compiled.append(numba.cfunc(int64(*arguments), cache=True, **OPTIONS)(function))
+    return _compiled[-1].address
+
+
+@cache
+def _register() -> None:
+    llvmlite.binding.add_symbol(_TARGET, ctypes.addressof(_addresses))
+    _addresses[0] = _compile(_work, [int64])
+    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(_compile(_handle, [int64])), platform="cpu")
+
+
+def _as_words(numbers: Any) -> np.ndarray:
+    """JAX would cut them to 32 bits."""
+    return np.ascontiguousarray(numbers, np.int64).reshape(-1).view(np.int32)
+
+
+def item_count(work: int) -> int:
+    """Into how many items to cut a job of so many operations on vectors: a few for each core."""
+    return max(1, min(4 * usable_cores(), work // ITEM_WORK))
+
+
+@helper
+def share(size: int, index: int, shares: int) -> tuple[int, int]:
+    """The start and the end of one of so many even shares."""
+    return size * index // shares, size * (index + 1) // shares
+
+
+class Kernel:
+    """Wraps `function(item, items, numbers, tables, arrays, scratch)`, which does one item and returns 0.
+
+    The last four are pointers. Tables and the thread's own scratch hold words, and arrays hold floats.
+    """
+
+    _indices = count(1)
+
+    def __init__(self, function: Callable[..., int]) -> None:
+        self.function, self.index = function, next(self._indices)
+
+    def __call__(
+        self,
+        *arrays: Any,
+        shapes: Sequence[Sizes],
+        items: int,
+        numbers: Sequence[int],
+        tables: Sequence[Any] = (),
+        scratch: int = 0,
+    ) -> Sequence[jax.Array]:
+        """Gives new arrays of `shapes`, which the function finds after the others."""
+        assert all(array.dtype == np.float32 for array in arrays)
+        with _compiling:
+            _register()
+            _addresses[self.index] = _addresses[self.index] or _compile(self.function, _SIGNATURE)
+        threads, room = max(1, min(items, usable_cores())), scratch + -scratch % 8
+        results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
+        job = jax.ShapeDtypeStruct((2 * (_SCRATCH + threads * room),), np.int32)
+        plan = [self.index, items, threads, room, len(tables), *numbers]
+        run = jax.ffi.ffi_call(_TARGET, [*results, job], vmap_method="sequential")
+        return run(*map(_as_words, [plan, *tables]), *arrays)[:-1]
