@@ -22,7 +22,7 @@ def run(model: str, clip: str) -> tuple[float, float]:
     command = [sys.executable, "-m", "gesture_jax.predict", "--model", model, clip]
     with tempfile.TemporaryDirectory() as empty:
         before, start = os.times(), time.perf_counter()
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": empty}
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": empty, "NUMBA_CACHE_DIR": empty}
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         wall, after = time.perf_counter() - start, os.times()
     if done.returncode:

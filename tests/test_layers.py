@@ -54,6 +54,8 @@ CONVOLUTIONS = {  # input without its batch axis, kernel, strides, padding
     "image, unpadded": ((10, 9, 10), (3, 3, 10, 8), (2, 2), (0, 0)),
     "Winograd": ((5, 15, 14, 48), (3, 3, 3, 48, 80), (1, 1, 1), (1, 1, 1)),
     "Winograd, unpadded image": ((30, 29, 80), (3, 3, 80, 96), (1, 1), (0, 0)),
+    "Winograd, grouped": ((4, 16, 15, 64), (3, 3, 3, 32, 64), (1, 1, 1), (1, 1, 1)),
+    "window too long for masks": ((70, 4), (65, 4, 4), (1,), (32,)),
     "sequence": ((9, 12), (5, 12, 4), (2,), (2,)),
     "image, one row": ((5, 6, 8), (1, 7, 8, 4), (1, 1), (0, 3)),
 }

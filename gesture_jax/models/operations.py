@@ -36,6 +36,10 @@ class Operations:
     ) -> Array:
         return (x * factor + shift).astype(x.dtype)
 
+    def settled(self, x: Array) -> Array:
+        """The same values, computed once. For a CPU, XLA would add up a chain of shortcuts anew at each link."""
+        return x
+
     def lstm(self, x: Float[Array, "b t f"], layers: list[recurrence.Layer]) -> Float[Array, "b t w"]:
         return recurrence.layer_by_layer(x.swapaxes(0, 1), layers).swapaxes(0, 1)
 

@@ -9,6 +9,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from einops import reduce
 
+from gesture_jax.models.backend import operations
 from gesture_jax.models.layers import ConvNorm, Sizes, classify, max_pool
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class Block(nn.Module):
             y = last(1, name="conv3")(y, train)
         if self.stride > 1 or x.shape[-1] != features:
             x = ConvNorm(features, 1, self.stride, name="shortcut")(x, train)
-        return nn.relu(x + y)
+        return operations().settled(nn.relu(x + y))
 
 
 class ResNet3D(nn.Module):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 
-from gesture_jax.models.cpu.ffi import Kernel, item_count, share
+from gesture_jax.models.cpu.ffi import Kernel, add_up, item_count, share
 from gesture_jax.models.cpu.memory import head, skip
 from gesture_jax.models.cpu.vectors import LANES, full, load, store
 
@@ -39,7 +39,7 @@ def _sums_of(x: Array, y: Array) -> Float[Array, "2 c"]:
     channels = x.shape[-1]
     items = item_count(8 * x.size // LANES)
     (parts,) = _sums(x, y, shapes=[(items, 2, channels)], numbers=(x.size // channels, channels), items=items)
-    return sum(parts[1:], parts[0])
+    return add_up(parts)
 
 
 @jax.custom_vjp

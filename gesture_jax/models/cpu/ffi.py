@@ -120,10 +120,33 @@ def item_count(work: int) -> int:
     return max(1, min(4 * usable_cores(), work // ITEM_WORK))
 
 
+def add_up(parts: jax.Array) -> jax.Array:
+    """Sums the items' own results. XLA reduces a short first axis slowly."""
+    return parts.sum(axis=0) if len(parts) > 8 else sum(parts[1:], parts[0])
+
+
 @helper
 def share(size: int, index: int, shares: int) -> tuple[int, int]:
     """The start and the end of one of so many even shares."""
     return size * index // shares, size * (index + 1) // shares
+
+
+@jax.custom_vjp
+def opaque(x: jax.Array) -> jax.Array:
+    """The same array and gradient, through a job without items. A CPU fuses across XLA's own barrier."""
+    with _compiling:
+        _register()
+    job = jax.ShapeDtypeStruct((2 * _SCRATCH,), np.int32)
+    run = jax.ffi.ffi_call(
+        _TARGET,
+        [jax.ShapeDtypeStruct(x.shape, x.dtype), job],
+        input_output_aliases={1: 0},
+        vmap_method="sequential",
+    )
+    return run(_as_words([0, 0, 1, 0, 0]), x)[0]
+
+
+opaque.defvjp(lambda x: (opaque(x), None), lambda _, dy: (opaque(dy),))
 
 
 class Kernel:

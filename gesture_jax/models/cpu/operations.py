@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 
-from gesture_jax.models.convolution import Padding, Sizes, merge_groups
+from gesture_jax.models.convolution import Padding, Sizes, merge_groups, plain_conv
 from gesture_jax.models.cpu import channels, lstm, winograd
 from gesture_jax.models.cpu.convolution import direct_conv
-from gesture_jax.models.cpu.patches import Sliding
+from gesture_jax.models.cpu.ffi import opaque
+from gesture_jax.models.cpu.patches import MOST_TAPS, Sliding
 from gesture_jax.models.cpu.pooling import sliding_max
 from gesture_jax.models.cpu.vectors import LANES
 from gesture_jax.models.operations import Operations
@@ -37,6 +38,11 @@ def _on_each_device(function: Callable[..., Array], batch: Array, *shared: Array
 
 class CpuOperations(Operations):
     def conv(self, x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> Array:
+        # XLA's checks of the shapes come first, since the kernels trust them.
+        y = jax.eval_shape(lambda: plain_conv(x, kernel.astype(x.dtype), strides, padding))
+        if not y.size or sum(kernel.shape[:-2]) > MOST_TAPS:
+            return super().conv(x, kernel, strides, padding)
+
         def local(x: Array, kernel: Array) -> Array:
             if winograd.pays(x, kernel, strides, padding):
                 return winograd.winograd_conv(x, kernel, padding)
@@ -45,6 +51,9 @@ class CpuOperations(Operations):
         return _on_each_device(local, x, merge_groups(kernel, x.shape[-1], LANES)).astype(x.dtype)
 
     def window_max(self, x: Array, window: Sizes, strides: Sizes, padding: Padding) -> Array:
+        if sum(window) > MOST_TAPS or not Sliding(x.shape, window, strides, padding).forward().places.size:
+            return super().window_max(x, window, strides, padding)
+
         def local(x: Array) -> Array:
             return sliding_max(x, Sliding(x.shape, window, strides, padding))
 
@@ -58,6 +67,9 @@ class CpuOperations(Operations):
 
     def affine(self, x: Array, factor: Array, shift: Array) -> Array:
         return _on_each_device(channels.affine, x, factor, shift).astype(x.dtype)
+
+    def settled(self, x: Array) -> Array:
+        return _on_each_device(opaque, x).astype(x.dtype)
 
     def lstm(self, x: Array, layers: list[Layer]) -> Array:
         for kernel, bias, recurrent in layers:

@@ -67,8 +67,7 @@ def _patches(shape: Sizes, axes: list[_Axis]) -> Patches:
         places.append(np.stack([axis.place * step, axis.absent @ bits], axis=1))
         taps.append(np.stack([axis.tap * step, bits * axis.absent.any(axis=0)], axis=1))
         used += len(bits)
-    if used > MOST_TAPS:
-        raise ValueError(f"A window's sides add up to {used}, and a CPU takes at most {MOST_TAPS}.")
+    assert used <= MOST_TAPS
     return Patches(Lines(places), Lines(taps))
 
 

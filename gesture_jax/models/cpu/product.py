@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gesture_jax.models.cpu.ffi import Kernel, item_count, share
+from gesture_jax.models.cpu.ffi import Kernel, add_up, item_count, share
 from gesture_jax.models.cpu.memory import floats, head, helper, skip
 from gesture_jax.models.cpu.patches import Lines, evenly, expand, select
 from gesture_jax.models.cpu.strip import WIDE, strip
@@ -132,7 +132,7 @@ def gathered_product(
         items=int(np.prod(cuts)),
         scratch=4 * _LIST + PACKED // 2,
     )
-    return sum(out[1:], out[0]) if parts > 1 else out
+    return add_up(out) if parts > 1 else out
 
 
 def _cut(height: int, depth: int, width: int, panels: int, fitting: int) -> tuple[int, int, int]:
