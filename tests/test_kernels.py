@@ -11,17 +11,22 @@ import jax
 import numpy as np
 import pytest
 
+from gesture_jax import cores
 from gesture_jax.models.backend import portable
 from gesture_jax.models.convolution import plain_conv
-from gesture_jax.models.cpu import ffi
+from gesture_jax.models.cpu import ffi, vectors
+from gesture_jax.models.layers import Conv
 from gesture_jax.models.registry import NETWORKS
+from gesture_jax.training.program import Program
+from gesture_jax.training.schedule import Schedule
+from gesture_jax.training.sharding import batch_sharding, make_mesh
 from tests.test_layers import CPU, PORTABLE, assert_equal, normal
 
 
 @pytest.mark.parametrize("seed", range(16))
 def test_random_convolutions_equal_the_plain_one(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(ffi, "usable_cores", lambda: (1, 2, 7, 64)[seed % 4])
+    monkeypatch.setattr(cores, "usable_cores", lambda: (1, 2, 7, 64)[seed % 4])
     monkeypatch.setattr(ffi, "ITEM_WORK", 64)
     axes, groups = rng.integers(1, 4), rng.choice([1, 1, 2, 5])
     window, strides = rng.integers(1, 5, (2, axes))
@@ -66,28 +71,76 @@ def check_every_kernel():
 
     inputs = normal(8, 12, 27, 3), normal(3, 3, 3, 64), normal(3, 3, 64, 64)
     if jax.device_count() > 1:
-        mesh = jax.make_mesh((jax.device_count(),), ("data",), axis_types=(jax.sharding.AxisType.Auto,))
-        inputs = jax.device_put(inputs[0], jax.NamedSharding(mesh, jax.P("data"))), *inputs[1:]
-        assert "all-gather" not in jax.jit(lambda *a: loss(CPU, *a)).lower(*inputs).compile().as_text()
+        inputs = jax.device_put(inputs[0], batch_sharding(make_mesh())), *inputs[1:]
     assert_equal(lambda *a: loss(CPU, *a), lambda *a: loss(PORTABLE, *a), *inputs, tolerance=1e-4)
 
 
-@pytest.mark.parametrize(
-    "machine",
-    [
-        {"NUMBA_CPU_NAME": "generic"},  # four floats to a register
-        {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"},
-        {"JAX_NUM_CPU_DEVICES": "2"},
-    ],
-    ids=["generic", "AVX2", "two devices"],
-)
-def test_other_machines(machine):
-    if "NUMBA_CPU_FEATURES" in machine and os.uname().machine != "x86_64":
-        pytest.skip("needs x86")
-    script = "from tests.test_kernels import check_every_kernel; check_every_kernel()"
-    root = Path(__file__).parents[1]
+def check_lstm(gradients):
+    def through(operations):
+        return lambda x, w: operations.lstm(x, [(w[:5], w[5], w[6:])])
+
+    inputs = normal(40, 3, 5), normal(26, 80) / 4
+    if gradients:
+        assert_equal(through(CPU), through(PORTABLE), *inputs)
+    else:
+        np.testing.assert_allclose(through(CPU)(*inputs), through(PORTABLE)(*inputs), atol=1e-5)
+
+
+def check_two_devices():
+    check_every_kernel()
+    network, example = NETWORKS["tcn_small"](num_classes=3), jax.ShapeDtypeStruct((8, 6), np.float32)
+    schedule = Schedule(optimizer="sgd", decay="cosine", learning_rate=0.1, batch_size=4, epochs=1)
+    program = Program(model=network, example=example, schedule=schedule, mesh=make_mesh())
+    assert "all-gather" not in program.trace().lower().compile().as_text()
+
+    layer, x = Conv(4), normal(2, 3, 5, 6)
+    gradient, variables = jax.grad(lambda v, x: layer.apply(v, x).sum()), layer.init(jax.random.key(0), x[0])
+    each = jax.pmap(gradient, in_axes=(None, 0))(variables, x)["params"]["kernel"]
+    np.testing.assert_allclose(each[1], gradient(variables, x[1])["params"]["kernel"], atol=1e-5)
+
+
+def in_new_process(code, **environment):
+    command = [sys.executable, "-c", f"from tests.test_kernels import *; {code}"]
     subprocess.run(
-        [sys.executable, "-c", script], env=os.environ | machine, cwd=root, check=True, timeout=200
+        command, env=os.environ | environment, cwd=Path(__file__).parents[1], check=True, timeout=200
+    )
+
+
+def test_four_floats_to_a_register():
+    in_new_process("assert vectors.LANES == 4; check_every_kernel()", NUMBA_CPU_NAME="generic")
+
+
+@pytest.mark.skipif(vectors.LANES <= 8, reason="needs AVX-512; AVX2 is what the other tests then use")
+def test_avx2():
+    code = "assert (vectors.LANES, vectors.ROWS) == (8, 6); check_every_kernel()"
+    in_new_process(code, NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="+avx,+avx2,+fma")
+
+
+def test_two_devices_each_take_their_share():
+    in_new_process("check_two_devices()", JAX_NUM_CPU_DEVICES="2")
+
+
+def test_many_cores(monkeypatch):
+    monkeypatch.setattr(cores, "usable_cores", lambda: 64)
+    monkeypatch.setattr(ffi, "ITEM_WORK", 64)
+    check_every_kernel()
+    check_lstm(gradients=True)
+
+
+def test_kernels_that_different_processes_cached_work_together(tmp_path):
+    first, other = "CPU.blur(normal(1, 2, 2, 1))", "CPU.power_sums(normal(2, 3)); "
+    for code in (first, "check_lstm(False)", other + "check_lstm(True)", "check_lstm(True)"):
+        in_new_process(code, NUMBA_CACHE_DIR=str(tmp_path))
+    assert any(tmp_path.rglob("*_walk_back*"))
+
+
+def test_a_process_needs_no_cache_and_may_end_during_a_kernel(tmp_path):
+    (tmp_path / "file").touch()
+    run = "jax.jit(lambda x: CPU.conv(x, normal(3, 3, 40, 40) / 19, (1, 1), (1, 1)))"
+    in_new_process(
+        f"run, x = {run}, normal(8, 64, 64, 40)\nfor _ in range(200): x = run(x)",
+        NUMBA_CACHE_DIR=str(tmp_path / "file"),
+        NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
     )
 
 

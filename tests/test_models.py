@@ -59,8 +59,9 @@ def training_pass(module):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_contract(name, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")  # a CPU multiplies in float32
+@pytest.mark.parametrize("backend", ["cpu", "tpu"])
+def test_contract(name, backend, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
     module, twin = (NETWORKS[name](num_classes=7, dropout=0.5, dtype=jnp.bfloat16) for _ in range(2))
     assert module == twin and hash(module) == hash(twin)
 
@@ -74,9 +75,10 @@ def test_contract(name, monkeypatch):
     assert {leaf.dtype for leaf in jax.tree.leaves(variables)} == {np.dtype("float32")}
     heavy = ("dot_general", "conv_general_dilated", "custom_vjp_call")
     products = [step for step in traced.jaxpr.eqns if step.primitive.name in heavy]
-    assert {step.outvars[0].aval.dtype for step in products[:-1]} == {
-        np.dtype(jnp.bfloat16)
-    }  # all but the head
+    if backend != "cpu":  # its kernels multiply in float32
+        assert {step.outvars[0].aval.dtype for step in products[:-1]} == {
+            np.dtype(jnp.bfloat16)
+        }  # but the head
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,7 @@ class Torch:
         ]
         hooks = [layer.register_forward_hook(count) for layer in layers]
         with self.torch.no_grad():
-            self.forward(self.input, self.label)
+            self.model(self.input.float())
         for hook in hooks:
             hook.remove()
         return sum(counts)

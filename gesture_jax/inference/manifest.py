@@ -52,21 +52,8 @@ class Manifest:
     def classifier(self, name: str, dtype: Dtype | None = None) -> Classifier:
         return self.streams[name].classifier(len(self.classes), dtype or self.dtype)
 
-    def views_shape(self, name: str) -> tuple[int, ...]:
-        """The shape of what `sampler(name).views` makes of a clip."""
-        sampler = self.sampler(name)
-        sampling, shape, count = sampler.sampling, sampler.shape, 1 + sampler.votes_mirrored
-        if sampling.kind == "snippets":
-            return count * sampling.test_crops * sampling.test_segments, 1, *shape[1:]
-        if sampling.kind == "cloud":
-            return count * sampling.test_views, *shape
-        return count * (sampling.test_crops if sampling.kind == "volume" else 1), *shape
-
     def to_json(self) -> bytes:
-        # `weights` is a folder on this machine. Earlier releases know the others only as their defaults.
-        person = self.modalities.person
-        left_out = {"weights": True, "extractor": not person.extractor, "skip": person.skip}
-        exclude = {"modalities": {"person": {name for name in left_out if left_out[name]}}}
+        exclude = {"modalities": {"person": {"weights"}}}  # a folder on this machine
         return TypeAdapter(Manifest).dump_json(self, indent=2, exclude=exclude)
 
     def with_extractor(self, folder: str) -> "Manifest":
@@ -103,6 +90,6 @@ class Manifest:
         if self.modalities.person.size > MAX_SIDE:
             raise ValueError(f"modalities.person.size is over {MAX_SIDE}")
         for name in self.streams:
-            shape = self.views_shape(name)
+            shape = self.sampler(name).views_shape
             if max(*shape, *self.sampler(name).shape) > MAX_SIDE or math.prod(shape) > MAX_VALUES:
                 raise ValueError(f"streams.{name}.sampling asks for too large an input")

@@ -22,7 +22,8 @@ from gesture_jax.inference.live.rules import Rules
 from gesture_jax.inference.live.spotting import Event, latency, spot
 from gesture_jax.inference.saved_model import SavedModel, load_model
 from gesture_jax.modalities.producer import Inputs
-from gesture_jax.transforms.sampling import Frames
+from gesture_jax.models.backend import portable
+from gesture_jax.transforms.sampling import Frames, Track
 
 log = logging.getLogger(__name__)
 
@@ -118,7 +119,8 @@ class Recognizer:
 
     def _score(self, name: str, frames: Frames) -> np.ndarray:
         model, sampler = self.manifest.classifier(name), self.manifest.sampler(name)
-        outputs = score_views(model, sampler, self._variables[name], sampler.views(frames)[None])
+        with portable(isinstance(sampler.sampling, Track)):  # too little work to load the CPU kernels for
+            outputs = score_views(model, sampler, self._variables[name], sampler.views(frames)[None])
         return np.asarray(outputs[self.manifest.streams[name].vote])[0]
 
     def _fuse(self, scores: Mapping[str, np.ndarray]) -> Prediction:

@@ -13,6 +13,8 @@ def operations() -> Operations:
         return Operations()
     if jax.default_backend() != "cpu":
         return AcceleratorOperations()
+    if jax.sharding.get_abstract_mesh().manual_axes:  # in a caller's `shard_map`, whose types kernels lack
+        return Operations()
     from gesture_jax.models.cpu.operations import CpuOperations  # only a CPU needs Numba
 
     return CpuOperations()

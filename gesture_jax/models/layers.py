@@ -35,7 +35,7 @@ class Conv(nn.Module):
         padding = tuple(size // 2 if self.padded else 0 for size in window)
         shape = (*window, x.shape[-1] // self.groups, self.features)
         kernel = self.param("kernel", nn.initializers.variance_scaling(2, "fan_in", "uniform"), shape)
-        y = operations().conv(x, kernel.astype(x.dtype), strides, padding)
+        y = _not_empty(operations().conv(x, kernel.astype(x.dtype), strides, padding))
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
         return y
@@ -51,11 +51,11 @@ class BatchNorm(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "*any c"], train: bool) -> Array:
         shape = x.shape[-1:]
-        scale = self.param("scale", nn.initializers.constant(self.initial_scale), shape)
-        bias = self.param("bias", nn.initializers.zeros, shape)
+        scale = self.param("scale", nn.initializers.constant(self.initial_scale), shape, jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, shape, jnp.float32)
         running = (
-            self.variable("batch_stats", "mean", jnp.zeros, shape),
-            self.variable("batch_stats", "var", jnp.ones, shape),
+            self.variable("batch_stats", "mean", jnp.zeros, shape, jnp.float32),
+            self.variable("batch_stats", "var", jnp.ones, shape, jnp.float32),
         )
         mean, variance = (variable.value for variable in running)
         if self.frozen:
@@ -99,7 +99,7 @@ def max_pool(
         pads = tuple(jax.lax.padtype_to_pads(x.shape[1:-1], window, strides, padding))
     else:
         pads = ((padding, padding),) * len(window)
-    return operations().window_max(x, window, strides, pads)
+    return _not_empty(operations().window_max(x, window, strides, pads))
 
 
 class Dropout(nn.Module):
@@ -116,6 +116,12 @@ class Dropout(nn.Module):
 def classify(features: Float[Array, "*b d"], classes: int, dropout: float, train: bool) -> Array:
     """Dropout and the classifier "head" of the calling module, in float32."""
     return nn.Dense(classes, dtype=jnp.float32, name="head")(Dropout()(features, dropout, train))
+
+
+def _not_empty(y: Array) -> Array:
+    if 0 in y.shape[1:]:
+        raise ValueError("a layer's input is smaller than its window")
+    return y
 
 
 def _per_axis(size: int | Sizes, x: Array) -> Sizes:

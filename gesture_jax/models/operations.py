@@ -37,7 +37,7 @@ class Operations:
         return (x * factor + shift).astype(x.dtype)
 
     def settled(self, x: Array) -> Array:
-        """The same values, computed once. For a CPU, XLA would add up a chain of shortcuts anew at each link."""
+        """The same values. For a CPU, XLA would otherwise add up a chain of shortcuts anew at each link."""
         return x
 
     def lstm(self, x: Float[Array, "b t f"], layers: list[recurrence.Layer]) -> Float[Array, "b t w"]:

@@ -12,6 +12,7 @@ from pydantic import Field
 from gesture_jax.evaluation.fusers import Member
 from gesture_jax.limits import Positive
 from gesture_jax.modalities.catalogue import MODALITIES, Modalities
+from gesture_jax.models.backend import portable
 from gesture_jax.models.classifier import Classifier
 from gesture_jax.models.registry import NETWORKS
 from gesture_jax.transforms.sampler import Sampler, mirror_classes
@@ -63,15 +64,14 @@ class Stream:
     def example(self, modalities: Modalities) -> jax.ShapeDtypeStruct:
         """The shape and type of one training input."""
         shape = self.sampling.shape(modalities.content(self.modality))
-        return jax.ShapeDtypeStruct(
-            shape, jnp.float32 if self.sampling.kind in ("cloud", "track") else jnp.uint8
-        )
+        return jax.ShapeDtypeStruct(shape, self.sampling.dtype)
 
     def variable_shapes(self, modalities: Modalities, classes: int) -> dict[str, Any]:
         """The shapes of the classifier's variables, found without computing any."""
         example = self.example(modalities)
         init = partial(self.classifier(classes, "float32").init, train=False)
-        return jax.eval_shape(init, jax.random.key(0), example.update(shape=(1, *example.shape)))
+        with portable(True):  # loads no kernels
+            return jax.eval_shape(init, jax.random.key(0), example.update(shape=(1, *example.shape)))
 
     def classifier(self, classes: int, dtype: Dtype, dropout: float = 0.0, **options: Any) -> Classifier:
         if dtype == "auto":

@@ -1,4 +1,4 @@
-"""The jitted training step with its arguments. It needs no dataset, and only JAX, Flax, Optax and einops.
+"""The jitted training step with its arguments. It needs no dataset, and none of the input libraries.
 
 program = Program(model=model, example=example, schedule=schedule, mesh=make_mesh())
 state, batch = program.init(), program.random_batch(classes)
@@ -147,4 +147,5 @@ class Program:
 
     def trace(self, batch: Batch | None = None) -> jax.stages.Traced:
         """The step, ready to `lower`. It takes no device memory, and the mesh may be an `AbstractMesh`."""
-        return self.jitted.update.trace(self.jitted.shapes, batch or self.batch_shapes, self.dials)
+        state = jax.tree.map(lambda x, s: x.update(sharding=s), self.jitted.shapes, self.jitted.shardings)
+        return self.jitted.update.trace(state, batch or self.batch_shapes, self.dials)

@@ -5,7 +5,7 @@ from functools import cache
 
 import cv2
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from gesture_jax.transforms.body import Layout, other_side
 
@@ -40,11 +40,11 @@ def _twins(layout: Layout) -> list[int]:
     return other_side(layout.joints)
 
 
-def mirror(tracks: Tracks, layout: Layout, chosen: Bool[np.ndarray, " clips"]) -> Tracks:
-    mirrored = tracks.copy()
-    mirrored[chosen] = tracks[chosen].take(_twins(layout), axis=2)
-    mirrored[..., 0] *= np.where(chosen, -1, 1).astype(np.float32)[:, None, None]
-    return mirrored
+def mirror(joints: Float[np.ndarray, "*any joints xyz"], layout: Layout) -> np.ndarray:
+    """2D or 3D joints, seen in a mirror at x = 0."""
+    twins = joints.take(_twins(layout), axis=-2)
+    twins[..., 0] *= -1
+    return twins
 
 
 def restyle(

@@ -35,6 +35,11 @@ class Sampler:
         """A mirrored view can vote only if each of its scores can be handed to a class."""
         return None not in self.twins
 
+    @property
+    def views_shape(self) -> tuple[int, ...]:
+        count, *shape = self.sampling.views_shape(self.content)
+        return count * (1 + self.votes_mirrored), *shape
+
     def draft(self, frames: Frames, label: int, rng: np.random.Generator) -> Draft:
         twin = self.twins[label] if rng.random() < 0.5 else None
         return self.sampling.draft(

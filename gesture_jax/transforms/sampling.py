@@ -7,7 +7,7 @@ Each gives random examples for training, and fixed views for scoring. An example
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 from annotated_types import Interval, MinLen
@@ -16,7 +16,7 @@ from einops import rearrange
 from gesture_jax.limits import Amount, Count, Share
 from gesture_jax.transforms import cloud, joints, spatial, temporal
 from gesture_jax.transforms.body import LAYOUTS
-from gesture_jax.transforms.pixels import PIXELS, as_channels, relative_depth
+from gesture_jax.transforms.pixels import DEPTH_REACH_MM, PIXELS, as_channels, relative_depth
 
 Scale = Annotated[float, Interval(gt=0, le=1)]
 
@@ -47,6 +47,9 @@ class _Picked(Sequence[np.ndarray]):
 
 @dataclass(frozen=True, kw_only=True)
 class _Pictures:
+    dtype: ClassVar = np.uint8
+    depth_mm: ClassVar = DEPTH_REACH_MM
+
     size: Count  # side of the network's input
     scales: Annotated[tuple[Scale, ...], MinLen(1)]  # training crops, as shares of the short side
     test_scale: Scale
@@ -86,6 +89,9 @@ class Snippets(_Pictures):
     def shape(self, content: str) -> tuple[int, ...]:
         return self.segments, self.size, self.size, self.stack * PIXELS[content].channels
 
+    def views_shape(self, content: str) -> tuple[int, ...]:
+        return self.test_crops * self.test_segments, 1, *self.shape(content)[1:]
+
     def draft(self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator) -> np.ndarray:
         indices = temporal.snippets(len(frames), self.segments, self.stack, rng)
         return as_channels(self._random_crop(_Picked(frames, indices), content, mirror, rng), self.stack)
@@ -107,6 +113,9 @@ class Volume(_Pictures):
     def shape(self, content: str) -> tuple[int, ...]:
         return self.frames, self.size, self.size, PIXELS[content].channels
 
+    def views_shape(self, content: str) -> tuple[int, ...]:
+        return self.test_crops, *self.shape(content)
+
     def _resample(self, frames: Frames, rng: np.random.Generator | None = None) -> Pictures:
         return _Picked(frames, temporal.nearest(len(frames), self.frames, self.time_jitter, rng))
 
@@ -120,6 +129,8 @@ class Volume(_Pictures):
 @dataclass(frozen=True, kw_only=True)
 class Cloud:
     """The whole clip at a fixed length, as points drawn mostly from the pixels that move."""
+
+    dtype: ClassVar = np.float32
 
     kind: Literal["cloud"] = "cloud"
     frames: Count
@@ -135,6 +146,9 @@ class Cloud:
 
     def shape(self, content: str) -> tuple[int, ...]:
         return self.frames, self.points, 3 + self.values * PIXELS[content].channels
+
+    def views_shape(self, content: str) -> tuple[int, ...]:
+        return self.test_views, *self.shape(content)
 
     def draft(
         self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator, amount: float = 1.0
@@ -167,6 +181,8 @@ class _TrackDraft(NamedTuple):
 class Track:
     """The joints' coordinates over the whole clip, interpolated to a fixed length."""
 
+    dtype: ClassVar = np.float32
+
     kind: Literal["track"] = "track"
     frames: Count
     time_jitter: Share = 0.0
@@ -179,17 +195,20 @@ class Track:
     def shape(self, content: str) -> tuple[int, ...]:
         return self.frames, 3 * len(LAYOUTS[content].joints)
 
+    def views_shape(self, content: str) -> tuple[int, ...]:
+        return 1, *self.shape(content)
+
     def draft(self, frames: Frames, content: str, mirror: bool, rng: np.random.Generator) -> _TrackDraft:
         clip = frames[:]
         return _TrackDraft(clip, mirror, rng.random(13), rng.standard_normal(clip.shape[1:], np.float32))
 
     def finish(self, drafts: Sequence[_TrackDraft], content: str) -> np.ndarray:
-        layout = LAYOUTS[content]
         clips, mirrors, throws, offsets = zip(*drafts, strict=True)
+        layout, chosen = LAYOUTS[content], np.array(mirrors, bool)
         dice, lengths = 2 * np.array(throws) - 1, np.array([[len(clip)] for clip in clips])
         positions = temporal.positions(lengths, self.frames, self.time_jitter * dice[:, :3])
         tracks = joints.normalise(joints.interpolate(clips, positions), layout)
-        tracks = joints.mirror(tracks, layout, np.array(mirrors))
+        tracks[chosen] = joints.mirror(tracks[chosen], layout)
         tracks = joints.restyle(
             tracks, self.centring, self.reach, dice[:, 3:7], self.offset * np.array(offsets)
         )

@@ -15,7 +15,6 @@ from gesture_jax.inference.portable.stablehlo import to_stablehlo
 from gesture_jax.inference.saved_model import SavedModel
 from gesture_jax.paths import atomic, write_text
 from gesture_jax.transforms.body import LAYOUTS, PALETTE
-from gesture_jax.transforms.pixels import DEPTH_REACH_MM
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +60,7 @@ def export_model(model: SavedModel, out: Path, formats: Sequence[str]) -> list[s
 
 def _usage(manifest: Manifest, name: str) -> dict[str, Any]:
     stream, sampler = manifest.streams[name], manifest.sampler(name)
-    preprocessing = {
+    preprocessing: dict[str, Any] = {
         "reads": manifest.needs(name),
         "modality": stream.modality,
         "settings": manifest.modalities.producer(stream.modality).settings,
@@ -69,12 +68,14 @@ def _usage(manifest: Manifest, name: str) -> dict[str, Any]:
     }
     if sampler.content in LAYOUTS:
         preprocessing |= asdict(LAYOUTS[sampler.content])
-    reach = stream.sampling.depth_mm if stream.sampling.kind == "cloud" else DEPTH_REACH_MM
-    extras = {"parts": {"palette": PALETTE.tolist()}, "depth": {"reach_mm": reach}}
+    elif stream.modality == "parts":
+        preprocessing["palette"] = PALETTE.tolist()
+    elif stream.modality == "depth":
+        preprocessing["reach_mm"] = stream.sampling.depth_mm  # type: ignore[union-attr]
     return {
         "network": stream.network,
-        "preprocessing": preprocessing | extras.get(stream.modality, {}),
-        "views": manifest.views_shape(name)[0],
+        "preprocessing": preprocessing,
+        "views": sampler.views_shape[0],
         "mirrored_classes": sampler.twins if sampler.votes_mirrored else None,
         "vote": stream.vote,
         "weight": stream.weight,

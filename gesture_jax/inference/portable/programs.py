@@ -42,7 +42,7 @@ def stream_program(model: SavedModel, name: str) -> Program:
         manifest.classifier(name, "float32"),
         manifest.streams[name].example(manifest.modalities),
     )
-    view = example.update(shape=manifest.views_shape(name)[1:])
+    view = example.update(shape=manifest.sampler(name).views_shape[1:])
     return Program(f"streams/{name}", lambda x: network.apply(model.streams[name], x, train=False)[0], view)
 
 

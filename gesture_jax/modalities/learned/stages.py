@@ -1,5 +1,7 @@
 """What each of the three networks makes of a clip. Scoring and extraction both go through here."""
 
+from functools import partial
+
 import cv2
 import jax
 import jax.numpy as jnp
@@ -10,8 +12,8 @@ from gesture_jax.formats.video import Video
 from gesture_jax.modalities.learned.networks import SIDE_STEP, Trained
 from gesture_jax.models.hourglass import read_joints
 from gesture_jax.models.refinenet import resize
-from gesture_jax.transforms.body import LAYOUTS, other_side
-from gesture_jax.transforms.joints import Joints
+from gesture_jax.transforms.body import LAYOUTS
+from gesture_jax.transforms.joints import Joints, mirror
 from gesture_jax.transforms.spatial import Box, crop
 
 Mask = UInt8[np.ndarray, "height width"]
@@ -21,7 +23,7 @@ Points = Float[np.ndarray, "*time joints 2"]
 MARGIN = 1.15  # the side of the hourglass's crop, over the person's extent
 WINDOWS = 64  # in a batch of Pose_3D
 THORAX = LAYOUTS["h36m"].joints.index("thorax")
-_TWINS = other_side(LAYOUTS["h36m"].joints)
+mirrored = partial(mirror, layout=LAYOUTS["h36m"])
 
 
 def _pictures_per_batch() -> int:
@@ -99,13 +101,6 @@ def placement(points: Points) -> tuple[Float[np.ndarray, " 2"], float]:
 def windows_around(frames: np.ndarray, size: int, length: int) -> np.ndarray:
     """The frame numbers of a window around each of `frames`. A clip's ends are repeated."""
     return (frames[:, None] + np.arange(size) - size // 2).clip(0, length - 1)
-
-
-def mirrored(joints: np.ndarray) -> np.ndarray:
-    """2D or 3D joints, seen in a mirror at x = 0."""
-    twins = joints[..., _TWINS, :]
-    twins[..., 0] *= -1
-    return twins
 
 
 def lift(pose3d: Trained, points: Points) -> Joints:

@@ -4,24 +4,21 @@ It speaks XLA's foreign function interface, which jaxlib defines in `include/xla
 """
 
 import ctypes
-import hashlib
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import jax
 import llvmlite.binding
-import numba
 import numpy as np
 from numba import float32, int64
 from numba.types import CPointer
 
-from gesture_jax.cores import usable_cores
+from gesture_jax import cores
 from gesture_jax.models.convolution import Sizes
-from gesture_jax.models.cpu.memory import OPTIONS, address_of, call, fetch_add, helper, skip, words
+from gesture_jax.models.cpu.compiling import compile_to_address, keep_for_good
+from gesture_jax.models.cpu.memory import address_of, call, fetch_add, helper, skip, words
 
 # Where the header's fields lie in their structures, in words of 8 bytes.
 FRAME_EXTENSION, FRAME_API, FRAME_CONTEXT, FRAME_ARGS, FRAME_RESULTS, FRAME_FUTURE = 1, 2, 3, 5, 10, 21
@@ -36,7 +33,6 @@ ITEM_WORK = 2**17  # operations on vectors; less does not pay for waking a threa
 
 _TARGET = "gesture_jax_kernel"
 _addresses = (ctypes.c_int64 * 16)()  # of `_work`, and then of each kernel
-_compiled: list[Any] = []
 _compiling = threading.Lock()
 _WORDS = CPointer(int64)
 _SIGNATURE = int64, int64, _WORDS, CPointer(_WORDS), CPointer(CPointer(float32)), _WORDS
@@ -44,12 +40,11 @@ _SIGNATURE = int64, int64, _WORDS, CPointer(_WORDS), CPointer(CPointer(float32))
 
 @helper
 def _ask(job: int, function: int, fields: tuple[int, int, int]) -> int:
-    """Calls XLA with a request of up to three fields. Returns the first, where XLA puts any answer."""
+    """Calls XLA with a request of up to three fields. Returns its error, or 0."""
     request = skip(words(job), _REQUEST)
     request[0], request[1] = 40, 0  # its size, and no extension
     request[2], request[3], request[4] = fields
-    call(words(words(job)[_API])[function], (job + 8 * _REQUEST,))
-    return request[2]
+    return call(words(words(job)[_API])[function], (job + 8 * _REQUEST,))
 
 
 def _work(job: int) -> int:
@@ -89,25 +84,12 @@ def _handle(address: int) -> int:
         state[_BUFFERS + args[LIST_SIZE] + index] = _buffer(results, index)
     work, others = words(address_of(_TARGET))[0], words(state[_BUFFERS])[_THREADS] - 1
     if others:
-        frame[FRAME_FUTURE] = state[_FUTURE] = _ask(job, API_NEW_FUTURE, (0, 0, 0))
+        _ask(job, API_NEW_FUTURE, (0, 0, 0))
+        frame[FRAME_FUTURE] = state[_FUTURE] = state[_REQUEST + 2]
     for _ in range(others):
-        _ask(job, API_SCHEDULE, (frame[FRAME_CONTEXT], work, job))
+        if _ask(job, API_SCHEDULE, (frame[FRAME_CONTEXT], work, job)):  # there is no pool of threads
+            call(work, (job,))
     return call(work, (job,))
-
-
-def _compile(function: Any, arguments: Sequence[Any]) -> int:
-    """The function's address. Numba's cache watches only its file, so its name has a hash of all here."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    function.__qualname__ += hashlib.sha256(sources).hexdigest()[:12]
-    _compiled.append(numba.cfunc(int64(*arguments), cache=True, **OPTIONS)(function))
-    return _compiled[-1].address
-
-
-@cache
-def _register() -> None:
-    llvmlite.binding.add_symbol(_TARGET, ctypes.addressof(_addresses))
-    _addresses[0] = _compile(_work, [int64])
-    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(_compile(_handle, [int64])), platform="cpu")
 
 
 def _as_words(numbers: Any) -> np.ndarray:
@@ -115,9 +97,35 @@ def _as_words(numbers: Any) -> np.ndarray:
     return np.ascontiguousarray(numbers, np.int64).reshape(-1).view(np.int32)
 
 
+def _start(
+    kernel: int,
+    arrays: Sequence[Any],
+    results: Sequence[jax.ShapeDtypeStruct],
+    items: int,
+    numbers: Sequence[int] = (),
+    tables: Sequence[Any] = (),
+    scratch: int = 0,
+    **options: Any,
+) -> Sequence[jax.Array]:
+    """Adds a job to the program that is being traced."""
+    assert 1 + len(tables) + len(arrays) + len(results) <= _SCRATCH - _BUFFERS
+    with _compiling:
+        if not _addresses[0]:
+            keep_for_good(_addresses)
+            llvmlite.binding.add_symbol(_TARGET, ctypes.addressof(_addresses))
+            handler = jax.ffi.pycapsule(compile_to_address(_handle, [int64]))
+            jax.ffi.register_ffi_target(_TARGET, handler, platform="cpu")
+            _addresses[0] = compile_to_address(_work, [int64])
+    threads, room = max(1, min(items, cores.usable_cores())), scratch + -scratch % 8
+    job = jax.ShapeDtypeStruct((2 * (_SCRATCH + threads * room),), np.int32)
+    plan = [kernel, items, threads, room, len(tables), *numbers]
+    run = jax.ffi.ffi_call(_TARGET, [*results, job], vmap_method="sequential", **options)
+    return run(*map(_as_words, [plan, *tables]), *arrays)[:-1]
+
+
 def item_count(work: int) -> int:
     """Into how many items to cut a job of so many operations on vectors: a few for each core."""
-    return max(1, min(4 * usable_cores(), work // ITEM_WORK))
+    return max(1, min(4 * cores.usable_cores(), work // ITEM_WORK))
 
 
 def add_up(parts: jax.Array) -> jax.Array:
@@ -133,17 +141,8 @@ def share(size: int, index: int, shares: int) -> tuple[int, int]:
 
 @jax.custom_vjp
 def opaque(x: jax.Array) -> jax.Array:
-    """The same array and gradient, through a job without items. A CPU fuses across XLA's own barrier."""
-    with _compiling:
-        _register()
-    job = jax.ShapeDtypeStruct((2 * _SCRATCH,), np.int32)
-    run = jax.ffi.ffi_call(
-        _TARGET,
-        [jax.ShapeDtypeStruct(x.shape, x.dtype), job],
-        input_output_aliases={1: 0},
-        vmap_method="sequential",
-    )
-    return run(_as_words([0, 0, 1, 0, 0]), x)[0]
+    """The same array and gradient, through an empty job. For a CPU, XLA fuses across its own barrier."""
+    return _start(0, [x], [jax.ShapeDtypeStruct(x.shape, x.dtype)], items=0, input_output_aliases={1: 0})[0]
 
 
 opaque.defvjp(lambda x: (opaque(x), None), lambda _, dy: (opaque(dy),))
@@ -160,23 +159,11 @@ class Kernel:
     def __init__(self, function: Callable[..., int]) -> None:
         self.function, self.index = function, next(self._indices)
 
-    def __call__(
-        self,
-        *arrays: Any,
-        shapes: Sequence[Sizes],
-        items: int,
-        numbers: Sequence[int],
-        tables: Sequence[Any] = (),
-        scratch: int = 0,
-    ) -> Sequence[jax.Array]:
-        """Gives new arrays of `shapes`, which the function finds after the others."""
+    def __call__(self, *arrays: Any, shapes: Sequence[Sizes], **job: Any) -> Sequence[jax.Array]:
+        """Gives new arrays of `shapes`, which the function finds after the others. `job` goes to `_start`."""
         assert all(array.dtype == np.float32 for array in arrays)
         with _compiling:
-            _register()
-            _addresses[self.index] = _addresses[self.index] or _compile(self.function, _SIGNATURE)
-        threads, room = max(1, min(items, usable_cores())), scratch + -scratch % 8
-        results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
-        job = jax.ShapeDtypeStruct((2 * (_SCRATCH + threads * room),), np.int32)
-        plan = [self.index, items, threads, room, len(tables), *numbers]
-        run = jax.ffi.ffi_call(_TARGET, [*results, job], vmap_method="sequential")
-        return run(*map(_as_words, [plan, *tables]), *arrays)[:-1]
+            _addresses[self.index] = _addresses[self.index] or compile_to_address(self.function, _SIGNATURE)
+        return _start(
+            self.index, arrays, [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes], **job
+        )

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from einops import rearrange
 
-from gesture_jax.cores import usable_cores
+from gesture_jax import cores
 from gesture_jax.models.cpu.convolution import direct_conv
 from gesture_jax.models.cpu.ffi import Kernel, share
 from gesture_jax.models.cpu.memory import floats, head, helper, skip
@@ -54,7 +54,14 @@ def _multiply(x: Any, clips: int, apart: int, depth: int, panels: Any, width: in
         rows[2 * clip], rows[2 * clip + 1] = clip * apart, clip * width
     for column in range(0, width, WIDE):
         strip(
-            (x, skip(panels, column * depth)), rows, clips, terms, depth, skip(out, column), width - column, 0
+            (x, skip(panels, column * depth)),
+            rows,
+            clips,
+            terms,
+            depth,
+            skip(out, column),
+            width - column,
+            False,
         )
     return out
 
@@ -114,14 +121,14 @@ def _walk_back(item: int, items: int, numbers: Any, tables: Any, arrays: Any, sc
 def _run(kernel: Kernel, weights: Array, *arrays: Array, shapes: Sequence[Sizes]) -> Sequence[Array]:
     (batch, steps, _), width = shapes[0], min(weights.shape)
     weights = jnp.pad(weights, ((0, 0), (0, -weights.shape[1] % WIDE)))
-    items = min(usable_cores(), -(-batch // ROWS))
+    items = min(cores.usable_cores(), -(-batch // ROWS))
     return kernel(
         rearrange(weights, "depth (panel column) -> panel depth column", column=WIDE),
         *arrays,
         shapes=shapes,
         numbers=(batch, steps, width),
         items=items,
-        scratch=-(-batch // items) * (4 * width + 2) + 8 * width,
+        scratch=-(-batch // items) * (4 * width + 2) + 8 * width,  # a product, its rows and its terms
     )
 
 

@@ -41,7 +41,7 @@ def _mix(item: int, items: int, numbers: Any, tables: Any, arrays: Any, scratch:
             height = select(written, writes, target_mask, reads, skip(rows, 1), rows)
             for channel in range(0, channels, WIDE):
                 patch, out = skip(source, source_offset + channel), skip(target, target_offset + channel)
-                strip((weights, patch), rows, height, terms, depth, out, channels - channel, overlap)
+                strip((weights, patch), rows, height, terms, depth, out, channels - channel, overlap > 0)
     return 0
 
 

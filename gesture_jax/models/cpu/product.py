@@ -80,11 +80,11 @@ def _product(item: int, items: int, numbers: Any, tables: Any, arrays: Any, scra
         expand(right_table, start, stop - start, lines)
         _pack(right, lines, stop - start, step, panels, last - first, pitch, packed)
         expand(column_table, start, stop - start, lines)
-        begin = 0
+        begin, adding = 0, block > 0
         for group in range(group_count):
             mask, end = head(skip(groups, 2 * group), 2)
             kept = select(lines, stop - start, mask, pitch, terms, skip(terms, 1))
-            for panel in range(last - first if kept or not block else 0):
+            for panel in range(last - first if kept or not adding else 0):
                 columns, shift, _, column = head(skip(panels, 4 * panel), 4)
                 factors = skip(left, shift), skip(packed, panel * (stop - start) * pitch)
                 strip(
@@ -95,7 +95,7 @@ def _product(item: int, items: int, numbers: Any, tables: Any, arrays: Any, scra
                     kept,
                     skip(out, column),
                     columns,
-                    block,
+                    adding,
                 )
             begin = end
     return 0

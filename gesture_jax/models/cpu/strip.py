@@ -11,9 +11,8 @@ WIDE = 2 * LANES  # the most columns of a strip
 
 
 def _tile_of(width: int) -> Any:
-    @helper(forceinline=False)
     def tile(
-        factors: Any, rows: Any, height: int, terms: Any, depth: int, out: Any, columns: int, add: int
+        factors: Any, rows: Any, height: int, terms: Any, depth: int, out: Any, columns: int, add: bool
     ) -> None:
         (left, right), zero = factors, full(width, 0)
         sums = zero, zero, zero, zero, zero, zero, zero, zero  # a tuple stays in registers
@@ -32,7 +31,8 @@ def _tile_of(width: int) -> Any:
                 at = rows[2 * row + 1]
                 store(out, at, columns, sums[row] + load(out, at, columns, width) if add else sums[row])
 
-    return tile
+    tile.__qualname__ += str(width)  # cached kernels find their helpers by name
+    return helper(forceinline=False)(tile)
 
 
 _narrow, _wide = _tile_of(LANES), _tile_of(WIDE)
@@ -40,7 +40,7 @@ _narrow, _wide = _tile_of(LANES), _tile_of(WIDE)
 
 @helper
 def strip(
-    factors: Any, rows: Any, height: int, terms: Any, depth: int, out: Any, columns: int, add: int
+    factors: Any, rows: Any, height: int, terms: Any, depth: int, out: Any, columns: int, add: bool
 ) -> None:
     """Up to `WIDE` columns of the product of two `factors`, written to `out` or, if `add`, added to it.
 

@@ -58,9 +58,14 @@ def _lanewise(operation: Any, *operands: Any) -> Any:
 def _define(symbol: Any, operation: Any) -> None:
     apply = intrinsic(lambda _, left, right: _lanewise(operation, left, right))
 
-    @overload(symbol, strict=False, jit_options={"forceinline": True})
+    def implementation(left: Any, right: Any) -> Any:
+        return apply(left, right)
+
+    implementation.__qualname__ += symbol.__name__
+
+    @overload(symbol, jit_options={"forceinline": True})
     def on_vectors(left: Any, right: Any) -> Any:
-        return (lambda left, right: apply(left, right)) if Vector in (type(left), type(right)) else None
+        return implementation if Vector in (type(left), type(right)) else None
 
 
 def _arithmetic(name: str) -> Any:
