@@ -136,9 +136,9 @@ def test_kernels_that_different_processes_cached_work_together(tmp_path):
 
 def test_a_process_needs_no_cache_and_may_end_during_a_kernel(tmp_path):
     (tmp_path / "file").touch()
-    run = "jax.jit(lambda x: CPU.conv(x, normal(3, 3, 40, 40) / 19, (1, 1), (1, 1)))"
+    turn = "lambda _, x: CPU.conv(x, normal(5, 5, 40, 40) / 32, (1, 1), (2, 2))"
     in_new_process(
-        f"run, x = {run}, normal(8, 64, 64, 40)\nfor _ in range(200): x = run(x)",
+        f"y = jax.jit(lambda x: jax.lax.fori_loop(0, 400, {turn}, x))(normal(8, 64, 64, 40))",
         NUMBA_CACHE_DIR=str(tmp_path / "file"),
         NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
     )

@@ -23,6 +23,7 @@ from benchmarks.steps.cases import FULL, SIZES, Case
 from benchmarks.steps.contenders import Ours, Torch
 
 PEERS = ("eager", "compiled")
+_PROCESSES = get_context("forkserver")  # a spawned process would inherit our peak memory
 TURN = 0.7  # seconds; a turn is at least one step
 
 
@@ -38,8 +39,8 @@ class Contender:
 
     def __init__(self, name: str, deadline: float, *arguments: Any) -> None:
         self.name, self.deadline, self.compiling = name, deadline, 0.0
-        self._pipe, theirs = get_context("spawn").Pipe()
-        self._process = get_context("spawn").Process(target=_serve, args=(theirs, *arguments))
+        self._pipe, theirs = _PROCESSES.Pipe()
+        self._process = _PROCESSES.Process(target=_serve, args=(theirs, *arguments))
         self._process.start()
         theirs.close()  # so that its death shows here at once
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from einops import rearrange
 
 from gesture_jax import cores
+from gesture_jax.models.cpu.channels import power_sums
 from gesture_jax.models.cpu.convolution import direct_conv
 from gesture_jax.models.cpu.ffi import Kernel, share
 from gesture_jax.models.cpu.memory import floats, head, helper, skip
@@ -68,7 +69,7 @@ def _multiply(x: Any, clips: int, apart: int, depth: int, panels: Any, width: in
 
 @Kernel
 def _walk(item: int, items: int, numbers: Any, tables: Any, arrays: Any, scratch: Any) -> int:
-    (batch, steps, width), (panels, given, hidden, cells, gates) = head(numbers, 3), head(arrays, 5)
+    (batch, steps, width), (panels, bias, given, hidden, cells, gates) = head(numbers, 3), head(arrays, 6)
     first, last = share(batch, item, items)
     for step in range(steps):
         before, depth = skip(hidden, (first * steps + step - 1) * width), width if step else 0
@@ -78,8 +79,9 @@ def _walk(item: int, items: int, numbers: Any, tables: Any, arrays: Any, scratch
                 row, count = (clip * steps + step) * width, width - unit
                 old = _four(recurring, 4 * (clip - first) * width + unit, width, count)
                 new = _four(given, 4 * row + unit, width, count)
-                write, keep = _sigmoid(old[0] + new[0]), _sigmoid(old[1] + new[1])
-                candidate, read = _tanh(old[2] + new[2]), _sigmoid(old[3] + new[3])
+                own = _four(bias, unit, width, count)
+                write, keep = _sigmoid(old[0] + new[0] + own[0]), _sigmoid(old[1] + new[1] + own[1])
+                candidate, read = _tanh(old[2] + new[2] + own[2]), _sigmoid(old[3] + new[3] + own[3])
                 kept = load(cells, row - width + unit, count, LANES) if step else full(LANES, 0)
                 cell = keep * kept + write * candidate
                 store(cells, row + unit, count, cell)
@@ -133,23 +135,25 @@ def _run(kernel: Kernel, weights: Array, *arrays: Array, shapes: Sequence[Sizes]
 
 
 @jax.custom_vjp
-def recur(given: Float[Array, "b t gates"], kernel: Float[Array, "w gates"]) -> Float[Array, "b t w"]:
-    """The hidden states, from each step's share of the gates that does not depend on them."""
-    return _forward(given, kernel)[0]
+def recur(
+    given: Float[Array, "b t gates"], kernel: Float[Array, "w gates"], bias: Array
+) -> Float[Array, "b t w"]:
+    """The hidden states, from what each step's input adds to the gates."""
+    return _forward(given, kernel, bias)[0]
 
 
-def _forward(given: Array, kernel: Array) -> tuple[Array, tuple[Array, ...]]:
+def _forward(given: Array, kernel: Array, bias: Array) -> tuple[Array, tuple[Array, ...]]:
     states = (*given.shape[:2], len(kernel))
-    hidden, cells, gates = _run(_walk, kernel, given, shapes=[states, states, given.shape])
+    hidden, cells, gates = _run(_walk, kernel, bias, given, shapes=[states, states, given.shape])
     return hidden, (kernel, hidden, cells, gates)
 
 
-def _backward(saved: tuple[Array, ...], dy: Array) -> tuple[Array, Array]:
+def _backward(saved: tuple[Array, ...], dy: Array) -> tuple[Array, Array, Array]:
     kernel, hidden, cells, gates = saved
     (dgates,) = _run(_walk_back, kernel.T, dy, cells, gates, shapes=[gates.shape])
     before = jnp.pad(hidden[:, :-1], ((0, 0), (1, 0), (0, 0)))
     _, pull_back = jax.vjp(lambda kernel: direct_conv(before, kernel[None], (1,), (0,)), kernel)
-    return dgates, pull_back(dgates)[0]
+    return dgates, pull_back(dgates)[0], power_sums(dgates)[0]
 
 
 recur.defvjp(_forward, _backward)

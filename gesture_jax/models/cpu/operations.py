@@ -73,6 +73,6 @@ class CpuOperations(Operations):
 
     def lstm(self, x: Array, layers: list[Layer]) -> Array:
         for kernel, bias, recurrent in layers:
-            given = self.conv(x, kernel[None], (1,), (0,)) + bias
-            x = _on_each_device(lstm.recur, given, recurrent).astype(x.dtype)
+            given = self.conv(x, kernel[None], (1,), (0,))
+            x = _on_each_device(lstm.recur, given, recurrent, bias).astype(x.dtype)
         return x
