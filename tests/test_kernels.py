@@ -134,14 +134,18 @@ def test_kernels_that_different_processes_cached_work_together(tmp_path):
     assert any(tmp_path.rglob("*_walk_back*"))
 
 
-def test_a_process_needs_no_cache_and_may_end_during_a_kernel(tmp_path):
+def test_a_process_needs_no_folder_for_its_cache(tmp_path):
     (tmp_path / "file").touch()
+    nowhere = {
+        "NUMBA_CACHE_DIR": str(tmp_path / "file"),
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+    }
+    in_new_process("assert CPU.power_sums(np.float32([[1], [2]])).tolist() == [[3], [5]]", **nowhere)
+
+
+def test_a_process_may_end_during_a_kernel():
     turn = "lambda _, x: CPU.conv(x, normal(5, 5, 40, 40) / 32, (1, 1), (2, 2))"
-    in_new_process(
-        f"y = jax.jit(lambda x: jax.lax.fori_loop(0, 400, {turn}, x))(normal(8, 64, 64, 40))",
-        NUMBA_CACHE_DIR=str(tmp_path / "file"),
-        NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
-    )
+    in_new_process(f"y = jax.jit(lambda x: jax.lax.fori_loop(0, 400, {turn}, x))(normal(8, 64, 64, 40))")
 
 
 FIELDS = {

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -24,7 +25,7 @@ from gesture_jax.experiment.run import open_experiment
 from gesture_jax.modalities.catalogue import MODALITIES
 from gesture_jax.recipes.catalogue import RECIPES, SIZES
 from gesture_jax.training.loop import Training
-from gesture_jax.tuning import Range, records, summary
+from gesture_jax.tuning import Range, records, summary, worker
 from gesture_jax.tuning.plan import make_plan
 from gesture_jax.tuning.records import Job, Plan, Trial
 from gesture_jax.tuning.search import Search
@@ -238,6 +239,15 @@ def test_tpu_slices_share_a_sweep_through_a_bucket_and_are_deleted(tmp_path, mon
     assert [trial.state for trial in trials] == ["complete"] * 3
     assert (tmp_path / "bucket/store%2Fsweep%2Ftrials.csv").exists()
     assert "Deleting slice-0" in capfd.readouterr().err and not list(tmp_path.glob("slice-?"))
+
+
+@pytest.mark.parametrize(("error", "failed"), [(OSError(28, "No space left"), False), (KeyError("x"), True)])
+def test_a_disk_error_leaves_its_trial_to_be_resumed(tmp_path, monkeypatch, error, failed):
+    run = mock.Mock(**{"finish.side_effect": error})
+    monkeypatch.setattr("gesture_jax.tuning.trial.TrialRun", lambda *_: run)
+    with pytest.raises(type(error)):
+        worker._trial(worker.Mailbox(tmp_path, 0), mock.Mock(), 0)
+    assert run.fail.called == failed
 
 
 def test_trials_read_no_test_clip_share_streams_and_are_ordinary_runs(tmp_path, monkeypatch):

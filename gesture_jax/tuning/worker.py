@@ -76,7 +76,7 @@ def _trial(mailbox: Mailbox, order: Order, number: int) -> None:
         try:
             run.finish()
         except Exception as error:
-            if isinstance(error, Preempted) or job.preempted():
+            if isinstance(error, Preempted | OSError) or job.preempted():  # a disk's trouble may pass
                 raise
             expected = isinstance(error, UserError)
             run.fail(str(error) if expected else f"{type(error).__name__}: {error}")
