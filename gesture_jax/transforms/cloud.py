@@ -28,7 +28,9 @@ def _resting(pictures: Pictures) -> UInt8[np.ndarray, "size size channels"]:
 
 
 def _in_any_channel(flags: Bool[np.ndarray, "*any channels"]) -> Bool[np.ndarray, "*any"]:
-    return reduce(np.logical_or, np.moveaxis(flags, -1, 0))  # several times as fast as `any`
+    """OpenCV splits the channels many times as fast as NumPy's `any` steps through them."""
+    planes = cv2.split(flags.view(np.uint8).reshape(-1, *flags.shape[-2:]))
+    return reduce(np.bitwise_or, planes).view(bool).reshape(flags.shape[:-1])
 
 
 def _present(pictures: np.ndarray, contrast: int) -> np.ndarray:
