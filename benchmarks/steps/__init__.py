@@ -24,6 +24,7 @@ from benchmarks.steps.contenders import Ours, Torch
 
 PEERS = ("eager", "compiled")
 _PROCESSES = get_context("forkserver")  # a spawned process would inherit our peak memory
+SETTLING = 6  # seconds
 TURN = 0.7  # seconds; a turn is at least one step
 
 
@@ -62,6 +63,8 @@ class Contender:
 
 def _race(case: Case, device: str, ours: Contender, peer: Contender, turns: int) -> float:
     """Prints a row for both, and returns how many times as fast we are."""
+    for each in (ours, peer):  # until their heaps have stopped growing
+        each.ask("seconds", SETTLING)
     times = [[each.ask("seconds", TURN) for each in (ours, peer)] for _ in range(turns)]
     seconds = [median(each) for each in zip(*times, strict=True)]
     memory = [each.ask("peak_memory") for each in (ours, peer)]
