@@ -119,7 +119,8 @@ class Recognizer:
 
     def _score(self, name: str, frames: Frames) -> np.ndarray:
         model, sampler = self.manifest.classifier(name), self.manifest.sampler(name)
-        with portable(isinstance(sampler.sampling, Track)):  # too little work to load the CPU kernels for
+        # Joints are too little work to load the CPU's kernels for.
+        with portable(portable.value or isinstance(sampler.sampling, Track)):
             outputs = score_views(model, sampler, self._variables[name], sampler.views(frames)[None])
         return np.asarray(outputs[self.manifest.streams[name].vote])[0]
 

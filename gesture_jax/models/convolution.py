@@ -61,13 +61,9 @@ def by_frames(x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> Array:
     span, inputs = x.shape[1] - len(kernel) + 1, kernel.shape[-2]
     taps = [lax.slice_in_dim(x, tap, tap + span, strides[0], axis=1) for tap in range(len(kernel))]
     frames = jnp.concatenate([rearrange(tap, "b t h w (g i) -> (b t) h w g i", i=inputs) for tap in taps], -1)
-    frames, kernel = (
-        rearrange(frames, "n h w g i -> n h w (g i)"),
-        rearrange(kernel, "t h w i o -> h w (t i) o"),
-    )
-    return rearrange(
-        plain_conv(frames, kernel, strides[1:], padding[1:]), "(b t) h w c -> b t h w c", b=len(x)
-    )
+    frames = rearrange(frames, "n h w g i -> n h w (g i)")
+    y = plain_conv(frames, rearrange(kernel, "t h w i o -> h w (t i) o"), strides[1:], padding[1:])
+    return rearrange(y, "(b t) h w c -> b t h w c", b=len(x))
 
 
 def both_sides(widths: Sizes) -> Padding:

@@ -37,15 +37,20 @@ def _forward(x: Array, kernel: Array, sliding: Sliding) -> tuple[Array, tuple[Ar
     return _conv(x, kernel, sliding), (x, kernel)
 
 
+def kernel_gradient(x: Array, dy: Array, shape: Sizes, sliding: Sliding) -> Array:
+    patches, inputs = sliding.forward(), shape[-2]
+    return gathered_product(
+        x, patches.with_channels(inputs), patches.places, dy, shape, x.shape[-1] // inputs
+    )
+
+
 def _backward(sliding: Sliding, saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
     x, kernel = saved
-    patches, (inputs, outputs) = sliding.forward(), kernel.shape[-2:]
+    patches, (inputs, outputs) = sliding.backward(dy.shape), kernel.shape[-2:]
     groups = x.shape[-1] // inputs
-    dkernel = gathered_product(x, patches.with_channels(inputs), patches.places, dy, kernel.shape, groups)
-    patches = sliding.backward(dy.shape)
     columns = patches.with_channels(outputs // groups)
     dx = gathered_product(dy, patches.places, columns, kernel, x.shape, groups, turned=True)
-    return dx, dkernel
+    return dx, kernel_gradient(x, dy, kernel.shape, sliding)
 
 
 _conv.defvjp(_forward, _backward)

@@ -10,9 +10,10 @@ from einops import rearrange
 
 from gesture_jax import cores
 from gesture_jax.models.cpu.channels import power_sums
-from gesture_jax.models.cpu.convolution import direct_conv
+from gesture_jax.models.cpu.convolution import kernel_gradient
 from gesture_jax.models.cpu.ffi import Kernel, share
 from gesture_jax.models.cpu.memory import floats, head, helper, skip
+from gesture_jax.models.cpu.patches import Sliding
 from gesture_jax.models.cpu.strip import WIDE, strip
 from gesture_jax.models.cpu.vectors import LANES, ROWS, full, load, store, where
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 @helper
 def _tanh(x: Any) -> Any:
-    """Lambert's continued fraction for half the argument, and the rule for doubling it. Good to 1e-6."""
+    """Lambert's continued fraction for half the argument, and the rule for doubling it."""
     x = where(x > 10, 10, where(x < -10, -10, x)) * 0.5
     square = x * x
     above = x * (135135 + square * (17325 + square * (378 + square)))
@@ -152,8 +153,8 @@ def _backward(saved: tuple[Array, ...], dy: Array) -> tuple[Array, Array, Array]
     kernel, hidden, cells, gates = saved
     (dgates,) = _run(_walk_back, kernel.T, dy, cells, gates, shapes=[gates.shape])
     before = jnp.pad(hidden[:, :-1], ((0, 0), (1, 0), (0, 0)))
-    _, pull_back = jax.vjp(lambda kernel: direct_conv(before, kernel[None], (1,), (0,)), kernel)
-    return dgates, pull_back(dgates)[0], power_sums(dgates)[0]
+    each_step = Sliding(before.shape, (1,), (1,), ((0, 0),))
+    return dgates, kernel_gradient(before, dgates, kernel.shape, each_step), power_sums(dgates)[0]
 
 
 recur.defvjp(_forward, _backward)

@@ -36,9 +36,11 @@ floats, words = _pointer_to(types.float32), _pointer_to(types.int64)
 @intrinsic
 def skip(_: Any, pointer: Any, count: Any) -> Any:
     """The pointer, `count` elements on."""
-    return pointer(pointer, types.int64), lambda context, builder, signature, args: builder.gep(
-        args[0], args[1:]
-    )
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.gep(args[0], args[1:])
+
+    return pointer(pointer, types.int64), emit
 
 
 @intrinsic(prefer_literal=True)
