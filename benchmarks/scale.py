@@ -70,7 +70,7 @@ def _kept_bytes(program: Program, remat: bool) -> float:
     program = replace(program, schedule=replace(program.schedule, batch_size=many, passes=1, remat=remat))
 
     def backward(state: Any, batch: Any) -> Any:
-        rest = state.buffers, batch, program.dials, jax.random.key(0)
+        rest = state.buffers, batch, program.hyperparameters, jax.random.key(0)
         return jax.vjp(lambda params: program.task.loss(params, *rest)[0], state.params)[1]
 
     return _bytes(jax.eval_shape(backward, program.jitted.shapes, program.batch_shapes)) / many

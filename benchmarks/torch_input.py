@@ -111,8 +111,8 @@ class JointClips(Clips):
     def load(self, files: list[list[str]], mirror: bool) -> torch.Tensor:
         sampling, joints = self.sampler.sampling, np.load(files[0][0])
         assert isinstance(sampling, Track)
-        dice = self.rng.uniform(-1, 1, 13).astype(np.float32)
-        positions = temporal.positions(len(joints), sampling.frames, sampling.time_jitter * dice[:3])
+        noise = self.rng.uniform(-1, 1, 13).astype(np.float32)
+        positions = temporal.positions(len(joints), sampling.frames, sampling.time_jitter * noise[:3])
         before, after = joints[positions.astype(int)], joints[np.ceil(positions).astype(int)]
         track = before + (after - before) * (positions % 1).astype(np.float32)[:, None, None]
         bone = np.linalg.norm(track - track[:, self.parents], axis=-1).mean()
@@ -120,9 +120,9 @@ class JointClips(Clips):
         if mirror:
             track = track[:, self.twins] * np.array([-1, 1, 1], np.float32)
         pose = track.mean(axis=0)
-        gain = (1 + sampling.reach * dice[3:6]) * np.exp(sampling.reach * dice[6])
+        gain = (1 + sampling.reach * noise[3:6]) * np.exp(sampling.reach * noise[6])
         offsets = sampling.offset * self.rng.standard_normal(pose.shape, np.float32)
         track = (track - pose) * gain + ((1 - sampling.centring) * pose + offsets)
-        rotation, _ = cv2.Rodrigues(np.radians(sampling.degrees) * dice[7:10] * [1 / 3, 1, 1 / 3])
-        track = track.reshape(-1, 3) @ (rotation * (1 + sampling.stretch * dice[10:])).astype(np.float32)
+        rotation, _ = cv2.Rodrigues(np.radians(sampling.degrees) * noise[7:10] * [1 / 3, 1, 1 / 3])
+        track = track.reshape(-1, 3) @ (rotation * (1 + sampling.stretch * noise[10:])).astype(np.float32)
         return torch.from_numpy(track.reshape(sampling.frames, -1))

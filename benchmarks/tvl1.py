@@ -50,7 +50,7 @@ def opencv_tvl1(frames: Frames) -> Flow:
         return np.stack(list(pool.map(solve, frames[:-1], frames[1:])))
 
 
-def timed(method: Callable[[Frames], Flow], frames: Frames) -> tuple[Flow, Float[np.ndarray, "2"]]:
+def timed(method: Callable[[Frames], Flow], frames: Frames) -> tuple[Flow, Float[np.ndarray, 2]]:
     """The flow, and its wall and CPU time in seconds."""
     wall, cpu = time.perf_counter(), time.process_time()
     flow = method(frames)

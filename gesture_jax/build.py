@@ -5,7 +5,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from gesture_jax import cli, hosts, job, paths
+from gesture_jax import cli, job
+from gesture_jax.runtime import hosts, paths
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
-from gesture_jax import hosts
 from gesture_jax.errors import Preempted, UserError
+from gesture_jax.runtime import hosts
 
 _PREFIX = "GESTURE_JAX_"
 _VERDICT = "gesture_jax/verdict"

@@ -8,7 +8,8 @@ example:
 from argparse import Namespace
 from collections.abc import Sequence
 
-from gesture_jax import cli, hosts, job, paths
+from gesture_jax import cli, job
+from gesture_jax.runtime import hosts, paths
 
 
 def main(argv: Sequence[str] | None = None) -> None:

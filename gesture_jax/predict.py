@@ -78,7 +78,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return args
 
 
-def _label(recognizer: "Recognizer", clip: Mapping[str, Any], file: str) -> Iterator[Result]:
+def _label(recognizer: Recognizer, clip: Mapping[str, Any], file: str) -> Iterator[Result]:
     result = recognizer.predict(**clip)
     if result.absent:
         log.warning("%s: no input for %s; using the other streams", file, ", ".join(result.absent))
@@ -87,7 +87,7 @@ def _label(recognizer: "Recognizer", clip: Mapping[str, Any], file: str) -> Iter
     yield {**top[0], "top": top, "absent": result.absent}, f"{best} (then {', '.join(others)})"
 
 
-def _watch(recognizer: "Recognizer", footage: Any, rules: Rules, annotate: Path | None) -> Iterator[Result]:
+def _watch(recognizer: Recognizer, footage: Any, rules: Rules, annotate: Path | None) -> Iterator[Result]:
     for event in recognizer.watch(footage, rules, annotate):
         fields = asdict(event) | {"start": round(event.start, 3), "end": round(event.end, 3)}
         yield fields, f"{event.start:.1f}-{event.end:.1f} s {event.label} {event.confidence:.1%}"
@@ -105,8 +105,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parse(argv)
     rules = Rules(**args.rules)
 
+    from gesture_jax.cli.new_clips import find_new_clips
     from gesture_jax.inference.recognizer import Recognizer
-    from gesture_jax.new_clips import find_new_clips
 
     given = {"video": args.clips, "depth": args.depth, "skeleton": args.skeleton}
     clips: Sequence[Mapping[str, Any]] = find_new_clips(given) or [{"video": args.camera}]

@@ -10,8 +10,9 @@ from argparse import ArgumentTypeError
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gesture_jax import cli, paths
+from gesture_jax import cli
 from gesture_jax.errors import Preempted, UserError
+from gesture_jax.runtime import paths
 
 
 def _count(text: str) -> int:
@@ -46,12 +47,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = cli.parse_with_config(parser, argv)
 
     from gesture_jax.tuning.controller import Controller
-    from gesture_jax.tuning.records import Job
+    from gesture_jax.tuning.records import SweepSpec
     from gesture_jax.tuning.search import Search
     from gesture_jax.tuning.summary import closing_words
     from gesture_jax.tuning.workers import make_workers
 
-    job, workdir = Job(args.config, args.overrides, args.space), paths.local(args.workdir).absolute()
+    job, workdir = SweepSpec(args.config, args.overrides, args.space), paths.local(args.workdir).absolute()
     if args.launcher:
         _check_here(args.config, args.overrides, args.space)
     workers = make_workers(workdir, job, args.parallel, args.launcher)

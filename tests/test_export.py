@@ -14,7 +14,7 @@ from gesture_jax.formats.encoding import EncodedFrames
 from gesture_jax.inference.inputs import as_source
 from gesture_jax.inference.manifest import FORMAT_VERSION
 from gesture_jax.inference.portable import folder, onnx
-from gesture_jax.inference.portable.programs import Program
+from gesture_jax.inference.portable.programs import Exportable
 from gesture_jax.inference.saved_model import load_model
 
 ROOT = Path(__file__).parents[1]
@@ -92,7 +92,7 @@ def test_a_network_that_cannot_be_converted_is_named_and_the_rest_are_written(st
 def test_the_converters_own_failure_is_passed_on():
     import jax
 
-    opaque = Program(
+    opaque = Exportable(
         "opaque",
         lambda x: jax.pure_callback(np.sin, jax.ShapeDtypeStruct(x.shape, x.dtype), x),
         jax.ShapeDtypeStruct((3,), np.float32),

@@ -19,10 +19,11 @@ import numpy as np
 import pytest
 from recordings import InProcess, joint_frames, msr_skeleton, stored, write
 
-from gesture_jax import job, paths
+from gesture_jax import job
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.run import run_experiment
+from gesture_jax.runtime import paths
 
 TESTS = Path(__file__).parent
 CONFIG = f"{TESTS / 'toy.py'}:streams=skeleton"
@@ -69,7 +70,8 @@ if __name__ == "__main__":
 STAGE = """
 import signal, sys, time
 from jax.experimental.multihost_utils import sync_global_devices
-from gesture_jax import cli, hosts, job
+from gesture_jax import cli, job
+from gesture_jax.runtime import hosts
 from gesture_jax.errors import UserError
 
 def main():

@@ -19,12 +19,12 @@ from scipy.special import softmax
 
 from data_builders.synthetic_scene import Scene
 from gesture_jax import Recognizer, predict
+from gesture_jax.cli.new_clips import find_new_clips
 from gesture_jax.errors import ClipError, UserError
 from gesture_jax.evaluation.scoring import Scores
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.run import run_experiment
 from gesture_jax.formats.video import read_video
-from gesture_jax.new_clips import find_new_clips
 
 ROOT = Path(__file__).parents[1]
 LABELS = {"wave": "=wave", "spread_then_raise": "spread"}

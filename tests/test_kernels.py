@@ -11,12 +11,12 @@ import jax
 import numpy as np
 import pytest
 
-from gesture_jax import cores
 from gesture_jax.models.backend import portable
 from gesture_jax.models.convolution import plain_conv
 from gesture_jax.models.cpu import ffi, vectors
 from gesture_jax.models.layers import Conv
 from gesture_jax.models.registry import NETWORKS
+from gesture_jax.runtime import cores
 from gesture_jax.training.program import Program
 from gesture_jax.training.schedule import Schedule
 from gesture_jax.training.sharding import batch_sharding, make_mesh
@@ -67,7 +67,7 @@ def check_every_kernel():
         x = operations.conv(x, wide / 24, (1, 1), (1, 1))
         x = operations.affine(x, operations.power_sums(x)[1] ** -0.5, wide[0, 0, 0])
         layer = wide[0, 0, :, :44] / 8, wide[0, 1, 0, :44], wide[0, 2, :11, :44] / 4
-        return operations.lstm(operations.settled(x).mean(axis=1), [layer])
+        return operations.lstm(operations.materialize(x).mean(axis=1), [layer])
 
     inputs = normal(8, 12, 27, 3), normal(3, 3, 3, 64), normal(3, 3, 64, 64)
     if jax.device_count() > 1:

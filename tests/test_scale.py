@@ -63,7 +63,7 @@ def test_scaling_the_batch_scales_the_rate_and_keeps_the_epochs_and_a_devices_lo
     for name, growth in (("rgb", 4), ("pose", 2)):  # SGD and Adam
         one, four = (settings.program(name, 5, pod(1), clips=10**6) for settings in (plain, scaled))
         assert four.batch_size == 4 * one.batch_size and four.device_batch == one.device_batch
-        assert four.dials.learning_rate == pytest.approx(growth * one.dials.learning_rate)
+        assert four.hyperparameters.learning_rate == pytest.approx(growth * one.hyperparameters.learning_rate)
         assert four.steps == pytest.approx(one.steps / 4, abs=1)
 
 
@@ -99,11 +99,11 @@ class Deep(nn.Module):
 def test_rematerialising_takes_less_memory_for_the_same_update():
     plain = training(model=Deep(), schedule=replace(SGD, batch_size=4096))
     lean = replace(plain, schedule=replace(plain.schedule, remat=True))
-    hasty = {"xla_backend_optimization_level": 0}
-    steps = [program.trace().lower().compile(hasty) for program in (plain, lean)]
+    unoptimised = {"xla_backend_optimization_level": 0}
+    steps = [program.trace().lower().compile(unoptimised) for program in (plain, lean)]
     before, after = (step.memory_analysis().temp_size_in_bytes for step in steps)
     assert after < 0.7 * before
-    states = [step(plain.init(), batch(0, 4096), plain.dials)[0] for step in steps]
+    states = [step(plain.init(), batch(0, 4096), plain.hyperparameters)[0] for step in steps]
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), *states)
 
 

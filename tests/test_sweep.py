@@ -15,7 +15,6 @@ from fake_worker import HOSTILE, LAUNCHER, sweep
 from test_launch import LAUNCH, Machine
 from toy import Toy
 
-from gesture_jax import paths
 from gesture_jax import sweep as command
 from gesture_jax.data.records import Records
 from gesture_jax.errors import UserError
@@ -24,10 +23,11 @@ from gesture_jax.experiment.folds import run_fold
 from gesture_jax.experiment.run import open_experiment
 from gesture_jax.modalities.catalogue import MODALITIES
 from gesture_jax.recipes.catalogue import RECIPES, SIZES
+from gesture_jax.runtime import paths
 from gesture_jax.training.loop import Training
 from gesture_jax.tuning import Range, records, summary, worker
 from gesture_jax.tuning.plan import make_plan
-from gesture_jax.tuning.records import Job, Plan, Trial
+from gesture_jax.tuning.records import Plan, SweepSpec, Trial
 from gesture_jax.tuning.search import Search
 from gesture_jax.tuning.spaces import built_in_spaces, load_space
 from gesture_jax.tuning.trial import TrialRun
@@ -89,7 +89,9 @@ def test_a_mistake_in_a_space_is_refused(tmp_path, space, message):
 
 def searched(method, space, count, loss=lambda params: 0.0):
     start = {key: values.high if isinstance(values, Range) else values[0] for key, values in space.items()}
-    plan = Plan(job=Job("", {}, ""), space=space, start=start, seed=0, settings={}, heading="", notes=[])
+    plan = Plan(
+        job=SweepSpec("", {}, ""), space=space, start=start, seed=0, settings={}, heading="", notes=[]
+    )
     trials = []
     while len(trials) < count and (params := Search(method).propose(plan, trials)):
         trials.append(Trial(number=len(trials), params=params, state="complete", loss=loss(params)))
@@ -254,11 +256,11 @@ def test_trials_read_no_test_clip_share_streams_and_are_ordinary_runs(tmp_path, 
     streams, key = ("skeleton", "skeleton_lstm"), "streams.skeleton_lstm.train.learning_rate"
     overrides = {"data.dir": str(tmp_path / "data"), "data.protocol": "folds"}
     overrides |= {"validation_folds": "2"} | {f"streams.{name}.train.steps": "4" for name in streams}
-    job = Job(f"{TESTS / 'toy.py'}:streams={'+'.join(streams)}", overrides, "skeleton_lstm")
+    job = SweepSpec(f"{TESTS / 'toy.py'}:streams={'+'.join(streams)}", overrides, "skeleton_lstm")
     records.write(tmp_path / records.PLAN, plan := make_plan(job))
     assert "only the test accuracy of subject_1 is unbiased" in plan.notes[-1]
     with pytest.raises(UserError, match="has changed since"):
-        TrialRun(tmp_path, Job(job.config, overrides | {"seed": "1"}, job.space), 0, bool)
+        TrialRun(tmp_path, SweepSpec(job.config, overrides | {"seed": "1"}, job.space), 0, bool)
     monkeypatch.setattr("gesture_jax.evaluation.fusion.methods_for", lambda _: ["logits"])  # less to compile
     read, get = set(), Records.__getitem__
     monkeypatch.setattr(Records, "__getitem__", lambda self, clip: read.add(clip) or get(self, clip))

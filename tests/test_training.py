@@ -17,7 +17,7 @@ from gesture_jax.training.loop import Training
 from gesture_jax.training.progress import read_history
 from gesture_jax.training.schedule import Schedule, rate_factor
 from gesture_jax.training.sharding import make_mesh
-from gesture_jax.training.step import Classification, Dials, make_optimizer
+from gesture_jax.training.step import Classification, Hyperparameters, make_optimizer
 
 SGD = Schedule(optimizer="sgd", decay="step", learning_rate=0.1, batch_size=8, epochs=1)
 
@@ -77,7 +77,7 @@ def test_the_step_schedule_drops_as_published_on_isogd():
 def test_the_adaptive_rate_falls_only_on_a_plateau():
     def last_update(losses):
         optimizer, params = (
-            make_optimizer("adam", "plateau", Dials(Classification(), steps=80)),
+            make_optimizer("adam", "plateau", Hyperparameters(Classification(), steps=80)),
             {"kernel": jnp.ones(1)},
         )
         state = optimizer.init(params)
@@ -97,7 +97,7 @@ def test_a_batch_is_rounded_up_to_divide(devices, expected):
 
 
 def test_a_larger_device_takes_fewer_passes():
-    assert replace(SGD, batch_size=128, passes=16).split_batch(devices=1, room=8) == (128, 2)
+    assert replace(SGD, batch_size=128, passes=16).split_batch(devices=1, memory_multiple=8) == (128, 2)
 
 
 def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(tmp_path):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from data_builders.synthetic_scene.gestures import Track, wrist_tracks
+from data_builders.synthetic_scene.gestures import Trajectory, wrist_tracks
 
 Vector = Float[np.ndarray, "3"]
-Pose = dict[str, Track]  # by joint name
+Pose = dict[str, Trajectory]  # by joint name
 
 SIDES = {"left": 1, "right": -1}  # the figure faces the camera, so its left is the image's right
 
@@ -18,8 +18,8 @@ SIDES = {"left": 1, "right": -1}  # the figure faces the camera, so its left is 
 class Capsule(NamedTuple):
     """All points within `radius` of a moving segment."""
 
-    start: Track
-    end: Track
+    start: Trajectory
+    end: Trajectory
     radius: float
     part: str
     colour: Vector
@@ -42,7 +42,7 @@ class Figure:
     long_sleeves: bool
 
     @classmethod
-    def random(cls, rng: np.random.Generator, left_handed: bool) -> "Figure":
+    def random(cls, rng: np.random.Generator, left_handed: bool) -> Figure:
         height = rng.uniform(0.9, 1.05)
         return cls(
             left_handed=left_handed,
@@ -84,7 +84,7 @@ class Figure:
             pose |= {f"{side}_knee": knee, f"{side}_ankle": ankle}
         return pose
 
-    def _upper_body(self, wrists: dict[str, Track]) -> Pose:
+    def _upper_body(self, wrists: dict[str, Trajectory]) -> Pose:
         """The joints from the hips up, relative to the pelvis."""
         trunk = {
             "pelvis": (0, 0, 0),
@@ -154,16 +154,16 @@ def random_colour(
     return 255 * np.array(colorsys.hsv_to_rgb(*(rng.uniform(*span) for span in (hue, saturation, value))))
 
 
-def _hinge(root: Track, tip: Track, bone: float, towards: Vector) -> Track:
+def _hinge(root: Trajectory, tip: Trajectory, bone: float, towards: Vector) -> Trajectory:
     """The elbow or knee that lies one `bone` from both ends of its limb, bent towards a direction."""
     axis = _unit(tip - root)
     bend = _unit(towards - axis * (axis @ towards)[:, None])
     return (root + tip) / 2 + bend * np.sqrt(bone**2 - _length(tip - root) ** 2 / 4)
 
 
-def _length(vectors: Track) -> Float[np.ndarray, "time 1"]:
+def _length(vectors: Trajectory) -> Float[np.ndarray, "time 1"]:
     return np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-def _unit(vectors: Track) -> Track:
+def _unit(vectors: Trajectory) -> Trajectory:
     return vectors / _length(vectors)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 Waypoint = tuple[float, float, float]
-Track = Float[np.ndarray, "time 3"]
+Trajectory = Float[np.ndarray, "time 3"]
 
 _REST = (0.16, -0.95, 0.08)
 _SWIPE = [(-0.62, -0.08, 0.58), (0.0, -0.02, 0.75), (0.82, -0.05, 0.4)]
@@ -47,7 +47,7 @@ def wrist_tracks(
     progress: Float[np.ndarray, " time"],
     extent: Float[np.ndarray, " 3"],
     offset: Float[np.ndarray, " 3"],
-) -> dict[str, Track]:
+) -> dict[str, Trajectory]:
     """Each side's wrist as `progress` runs from rest at 0 to rest at 1, on a scaled and shifted path."""
     waypoints, both_hands = _PATHS[gesture if left_handed else MIRRORED.get(gesture, gesture)]
     leading = _follow(np.array([_REST, *(np.array(waypoints) * extent + offset), _REST]), progress)
@@ -55,7 +55,7 @@ def wrist_tracks(
     return {"left": leading, "right": other} if left_handed else {"left": other, "right": leading}
 
 
-def _follow(path: Float[np.ndarray, "waypoint 3"], progress: Float[np.ndarray, " time"]) -> Track:
+def _follow(path: Float[np.ndarray, "waypoint 3"], progress: Float[np.ndarray, " time"]) -> Trajectory:
     """Travels along a polyline, averaging over a short stretch of it to round the corners."""
     travelled = np.cumsum(np.linalg.norm(np.diff(path, axis=0, prepend=path[:1]), axis=1))
     stretch = progress[:, None] * travelled[-1] + np.linspace(-0.1, 0.1, 5) * np.sin(

@@ -15,13 +15,13 @@ import tensorflow_datasets as tfds
 from filelock import FileLock
 from tensorflow_datasets.core.dataset_builder import FileReaderBuilder
 
-from gesture_jax import hosts, paths
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.protocols import Protocol
 from gesture_jax.data.runners import Beam, Runner, run_locally
-from gesture_jax.data.shards import FEATURES, Entry, Job, Shard, stored_clips
+from gesture_jax.data.shards import FEATURES, Entry, Shard, ShardTask, stored_clips
 from gesture_jax.errors import UserError
 from gesture_jax.modalities.producer import Producer
+from gesture_jax.runtime import hosts, paths
 
 log = logging.getLogger(__name__)
 
@@ -122,8 +122,8 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
         """Each host writes some of the shards that the first one lacks."""
         with self._locked() if hosts.is_first() else nullcontext():
             numbers = hosts.from_first(lambda: self._unfinished(retry=True))
-            hands = 1 if isinstance(runner, Beam) else hosts.count()  # Beam has workers of its own
-            self._write([n for turn, n in enumerate(numbers) if turn % hands == hosts.index()], runner)
+            writers = 1 if isinstance(runner, Beam) else hosts.count()  # Beam has workers of its own
+            self._write([n for turn, n in enumerate(numbers) if turn % writers == hosts.index()], runner)
             hosts.wait()
 
     def _write(self, numbers: Sequence[int], runner: Runner) -> None:
@@ -133,7 +133,7 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
         versions = Path(self.data_dir).parents[1].glob(f"{self._family}_*/{self.VERSION}/shard-*.json")
         stored = stored_clips(sorted(versions))
         jobs = [
-            Job(job.shard, job.clips, {key: stored[key] for key in job.clips if key in stored})
+            ShardTask(job.shard, job.clips, {key: stored[key] for key in job.clips if key in stored})
             for job in (self._jobs[number] for number in numbers)
         ]
         if kept := len(self._clips.keys() & stored.keys()):
@@ -154,7 +154,7 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
         self.info.set_splits(tfds.core.SplitDict(splits))
 
     @cached_property
-    def _jobs(self) -> list[Job]:
+    def _jobs(self) -> list[ShardTask]:
         clips, size = list(self._clips.items()), shard_size(len(self._clips))
         groups = [dict(clips[start : start + size]) for start in range(0, len(clips), size)]
         names = {
@@ -166,7 +166,7 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
             files = {name: Path(names[name][number]) for name in names}
             return Shard(Path(self.data_dir, f"shard-{number:05d}.json"), files)
 
-        return [Job(shard(number), group) for number, group in enumerate(groups)]
+        return [ShardTask(shard(number), group) for number, group in enumerate(groups)]
 
     def _unfinished(self, retry: bool) -> list[int]:
         """The numbers of missing shards and, with `retry`, of those in which a clip failed to be read."""

@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gesture_jax import hosts
 from gesture_jax.data.builder import GestureBuilder
 from gesture_jax.data.clip import UNLABELLED, Clip
 from gesture_jax.data.mirroring import parse_mirror
@@ -17,6 +16,7 @@ from gesture_jax.data.runners import Runner, run_locally
 from gesture_jax.errors import UserError
 from gesture_jax.formats.frames import natural
 from gesture_jax.modalities.catalogue import Modalities
+from gesture_jax.runtime import hosts
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import cv2
 import grain
@@ -14,7 +14,6 @@ from gesture_jax.transforms.sampler import Draft, Sampler
 
 Batch = dict[str, np.ndarray]
 Collate = Callable[[Sequence[Any]], Batch] | None  # makes a batch of examples; by default, stacks them
-T = TypeVar("T")
 
 _ENDLESS = 2**48
 _MOST_THREADS = 32
@@ -22,7 +21,7 @@ _BUFFER_BYTES = 2**30
 _THREADED_BYTES = 2**14  # smaller examples are all Python, and threads would only fight over the GIL
 
 
-class _Epochs(Generic[T]):
+class _Epochs[T]:
     """The examples over and over, in a new order each time.
 
     Grain's own shuffle takes longer for each example the fewer there are: 0.3 ms with 80.
@@ -59,7 +58,7 @@ def _batches(
         iterator.close()
 
 
-def random_batches(
+def random_batches[T](
     examples: Sequence[T],
     make: Callable[[T, np.random.Generator], Any],
     example_bytes: int,

@@ -98,4 +98,4 @@ class _Frames(Sequence[bytes]):
         return self._read(self._offsets[index], self._sizes[index])
 
     def __iter__(self) -> Iterator[bytes]:
-        return map(self._read, self._offsets, self._sizes)
+        return map(self._read, self._offsets, self._sizes, strict=False)

@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from gesture_jax import hosts
 from gesture_jax.data.pool import produce, produce_one
-from gesture_jax.data.shards import Job
+from gesture_jax.data.shards import ShardTask
 from gesture_jax.errors import UserError
 from gesture_jax.modalities.producer import Producer
+from gesture_jax.runtime import hosts
 
-Runner = Callable[[Producer, Sequence[Job]], None]
+Runner = Callable[[Producer, Sequence[ShardTask]], None]
 
 
-def run_locally(producer: Producer, jobs: Sequence[Job]) -> None:
+def run_locally(producer: Producer, jobs: Sequence[ShardTask]) -> None:
     title, total = f"building {', '.join(producer.codecs)}", sum(len(job.clips) for job in jobs)
     with (
         closing(produce(producer, [clip for job in jobs for clip in job.fresh])) as outcomes,
@@ -24,7 +24,7 @@ def run_locally(producer: Producer, jobs: Sequence[Job]) -> None:
             job.write(outcomes, bar.update)
 
 
-def _write(job: Job, producer: Producer) -> None:
+def _write(job: ShardTask, producer: Producer) -> None:
     job.write(produce_one(producer, clip) for clip in job.fresh)
 
 
@@ -35,7 +35,7 @@ class Beam:
     runner: str
     options: str = ""  # as on Beam's command line
 
-    def __call__(self, producer: Producer, jobs: Sequence[Job]) -> None:
+    def __call__(self, producer: Producer, jobs: Sequence[ShardTask]) -> None:
         try:
             import apache_beam as beam
             from apache_beam.options.pipeline_options import PipelineOptions

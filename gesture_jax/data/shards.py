@@ -16,7 +16,7 @@ from gesture_jax.data.clip import Clip
 from gesture_jax.data.pool import Outcome
 from gesture_jax.errors import AccessError, ClipError, UserError
 from gesture_jax.formats.encoding import without_shortcut
-from gesture_jax.paths import atomic, write_text
+from gesture_jax.runtime.paths import atomic, write_text
 
 FEATURES = tfds.features.FeaturesDict(
     {
@@ -51,11 +51,11 @@ class Shard:
     files: Mapping[str, Path]  # by modality
 
     @classmethod
-    def at(cls, index: Path) -> "Shard | None":
+    def at(cls, index: Path) -> Shard | None:
         """The shard of an index file, if it is all there."""
         try:
             names = json.loads(index.read_bytes())["files"]
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
         files = {modality: index.with_name(name) for modality, name in names.items()}
         return cls(index, files) if all(path.exists() for path in files.values()) else None
@@ -100,7 +100,7 @@ def stored_clips(indexes: Iterable[Path]) -> dict[str, Stored]:
 
 
 @dataclass(frozen=True)
-class Job:
+class ShardTask:
     """A shard to write."""
 
     shard: Shard

@@ -1,7 +1,5 @@
 """The ways to fuse streams. Each maps the streams' log scores to logits over the classes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +10,7 @@ import numpy as np
 from einops import einsum, rearrange
 from jaxtyping import Float
 
-from gesture_jax.limits import Positive
+from gesture_jax.runtime.limits import Positive
 
 StreamScores = Float[jax.Array, "clips streams classes"]
 Logits = Float[jax.Array, "clips classes"]

@@ -26,7 +26,7 @@ class Predictions:
         return {member.name: self.votes[member.name][member.vote] for member in self.members}
 
     @classmethod
-    def pool(cls, folds: Sequence["Predictions"]) -> "Predictions":
+    def pool(cls, folds: Sequence[Predictions]) -> Predictions:
         def join(*parts: np.ndarray) -> np.ndarray:
             return np.concatenate(parts)
 

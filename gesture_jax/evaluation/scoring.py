@@ -14,7 +14,7 @@ import numpy as np
 from einops import rearrange
 from jaxtyping import Float, Shaped
 
-from gesture_jax.paths import atomic
+from gesture_jax.runtime.paths import atomic
 from gesture_jax.transforms.sampler import Sampler
 
 VOTES = ("mean", "max")
@@ -63,7 +63,7 @@ class Scores:
             np.savez(partial_file, allow_pickle=False, ids=np.array(self.ids), **self.outputs)
 
     @classmethod
-    def load(cls, path: Path) -> "Scores":
+    def load(cls, path: Path) -> Scores:
         with np.load(path) as stored:
             arrays = dict(stored)
         return cls(arrays.pop("ids").tolist(), arrays)

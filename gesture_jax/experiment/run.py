@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from gesture_jax import hosts
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.data.protocols import Fold
 from gesture_jax.errors import UserError
@@ -22,7 +21,8 @@ from gesture_jax.experiment.unit import Context, Unit
 from gesture_jax.experiment.warm_start import check_networks
 from gesture_jax.inference.manifest import Manifest
 from gesture_jax.inference.saved_model import save_model
-from gesture_jax.paths import write_text
+from gesture_jax.runtime import hosts
+from gesture_jax.runtime.paths import write_text
 from gesture_jax.training.progress import read_history
 from gesture_jax.training.sharding import make_mesh
 

@@ -3,31 +3,29 @@
 import importlib
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar
 
 from annotated_types import Interval, MinLen
 from jax.sharding import Mesh
 from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
 
-from gesture_jax import paths
 from gesture_jax.data.builder import GestureBuilder
 from gesture_jax.data.dataset import Dataset, build_dataset
 from gesture_jax.data.runners import Beam, run_locally
 from gesture_jax.errors import UserError
 from gesture_jax.evaluation.fusers import Member
-from gesture_jax.limits import Count
 from gesture_jax.modalities.catalogue import MODALITIES, Modalities
 from gesture_jax.recipes.recipe import Recipe
 from gesture_jax.recipes.stream import Dtype, StreamName
+from gesture_jax.runtime import paths
+from gesture_jax.runtime.limits import Count
 from gesture_jax.training.program import Program
-
-T = TypeVar("T")
 
 # pydantic puts these in a key's path
 _UNION_TAGS = ("snippets", "volume", "cloud", "track", "refinenet", "hourglass", "pose3d")
 
 
-def parse_settings(cls: type[T], values: dict[str, Any]) -> T:
+def parse_settings[T](cls: type[T], values: dict[str, Any]) -> T:
     try:
         return TypeAdapter(cls).validate_python(values)
     except ValidationError as error:
@@ -105,7 +103,7 @@ class Settings:
     profile: bool = False  # each training run writes a profiler trace of a few steps
 
     @classmethod
-    def parse(cls, values: dict[str, Any]) -> "Settings":
+    def parse(cls, values: dict[str, Any]) -> Settings:
         return parse_settings(cls, values)
 
     @property

@@ -13,7 +13,6 @@ from pathlib import Path
 import jax
 from jax.sharding import Mesh
 
-from gesture_jax import hosts
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.data.loader import scoring_batches, training_batches
@@ -23,8 +22,9 @@ from gesture_jax.evaluation.spread_scoring import score_clips
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.warm_start import warm_start
 from gesture_jax.recipes.recipe import Recipe
+from gesture_jax.runtime import hosts
 from gesture_jax.training.loop import Training, Watch
-from gesture_jax.training.sharding import device_room, local_rows
+from gesture_jax.training.sharding import local_rows, memory_multiple
 from gesture_jax.training.step import Batch, Variables
 from gesture_jax.transforms.sampler import Sampler
 
@@ -39,7 +39,7 @@ class Context:
     mesh: Mesh
     workdir: Path
 
-    def units(self, name: str, clips: Sequence[Clip]) -> dict[str, "Unit"]:
+    def units(self, name: str, clips: Sequence[Clip]) -> dict[str, Unit]:
         return {stream: Unit(self, stream, name, clips) for stream in self.settings.streams}
 
     def labels(self, clips: Sequence[Clip]) -> list[int]:
@@ -100,7 +100,7 @@ class Unit:
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise
             mesh, scale = self.context.mesh, self.context.settings.batch_scale
-            passes = math.ceil(2 * self._training.passes * mesh.size * device_room(mesh) / scale)
+            passes = math.ceil(2 * self._training.passes * mesh.size * memory_multiple(mesh) / scale)
             group, divisible = f"config.streams.{self.stream}", self._training.device_batch > 1
             setting = f"passes={passes}" if divisible else "remat=true"
             advice = f"Run the same command with --{group}.train.{setting}; it will resume."

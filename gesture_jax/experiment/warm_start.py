@@ -17,7 +17,7 @@ def _is_our_stream(path: Path) -> bool:
     try:
         with safe_open(path, "numpy") as tensors:
             return any(name.startswith("params/network/") for name in tensors.keys())  # noqa: SIM118
-    except (OSError, SafetensorError):
+    except OSError, SafetensorError:
         return False
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 from flax.traverse_util import flatten_dict
 
-from gesture_jax import hosts, paths
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.data.protocols import Fold
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.settings import Settings
+from gesture_jax.runtime import hosts, paths
 
 RECORD = "settings.json"
 OUTPUTS = ("model/model.json", "predictions.csv", "report.html", "results.json")

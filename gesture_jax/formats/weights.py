@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
 from gesture_jax.errors import UserError
-from gesture_jax.paths import atomic
+from gesture_jax.runtime.paths import atomic
 
 
 def save_tree(path: Path, tree: dict[str, Any], note: str = "") -> None:

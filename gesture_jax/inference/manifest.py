@@ -10,10 +10,10 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from gesture_jax.errors import UserError
 from gesture_jax.evaluation.fusers import FUSERS, Member
-from gesture_jax.limits import Positive
 from gesture_jax.modalities.catalogue import Modalities
 from gesture_jax.models.classifier import Classifier
 from gesture_jax.recipes.stream import Dtype, Stream, StreamName
+from gesture_jax.runtime.limits import Positive
 from gesture_jax.transforms.sampler import Sampler
 
 FORMAT_VERSION = 1
@@ -56,12 +56,12 @@ class Manifest:
         exclude = {"modalities": {"person": {"weights"}}}  # a folder on this machine
         return TypeAdapter(Manifest).dump_json(self, indent=2, exclude=exclude)
 
-    def with_extractor(self, folder: str) -> "Manifest":
+    def with_extractor(self, folder: str) -> Manifest:
         person = replace(self.modalities.person, extractor=folder)
         return replace(self, modalities=replace(self.modalities, person=person))
 
     @classmethod
-    def from_json(cls, text: bytes) -> "Manifest":
+    def from_json(cls, text: bytes) -> Manifest:
         """Raises ValueError, with the cause, for anything but a sound manifest."""
         stored = json.loads(text)
         version = stored.get("format_version") if isinstance(stored, dict) else None

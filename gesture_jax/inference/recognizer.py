@@ -48,7 +48,7 @@ class Recognizer:
         self._variables, self._fusion = jax.device_put(model.streams), model.fusion
 
     @classmethod
-    def load(cls, folder: str | Path, person_weights: str = "") -> "Recognizer":
+    def load(cls, folder: str | Path, person_weights: str = "") -> Recognizer:
         """Opens a work directory or its `model/`. `person_weights` is a folder with BlazePose's files."""
         return cls(load_model(folder), person_weights)
 

@@ -16,13 +16,13 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
-from gesture_jax import paths
 from gesture_jax.errors import UserError
 from gesture_jax.evaluation.fusers import FUSERS
 from gesture_jax.evaluation.fusion import Fusion
 from gesture_jax.formats.weights import save_tree
 from gesture_jax.inference.manifest import Manifest
 from gesture_jax.modalities.learned.files import MODELS, file_name, find_file
+from gesture_jax.runtime import paths
 
 MANIFEST = "model.json"
 FUSION = "fusion.safetensors"

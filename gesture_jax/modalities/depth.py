@@ -8,8 +8,8 @@ import numpy as np
 
 from gesture_jax.errors import ClipError
 from gesture_jax.formats import encoding
-from gesture_jax.limits import Count
 from gesture_jax.modalities.producer import Inputs, Producer
+from gesture_jax.runtime.limits import Count
 from gesture_jax.transforms.spatial import box_around, zoom
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from gesture_jax.errors import ClipError
 from gesture_jax.formats import encoding
 from gesture_jax.formats.video import Video
-from gesture_jax.limits import Count
 from gesture_jax.modalities.person.target import NOBODY, Target, target_frames
 from gesture_jax.modalities.producer import Inputs, Producer
 from gesture_jax.modalities.target_person import EXTRACTION_SIDE
+from gesture_jax.runtime.limits import Count
 from gesture_jax.transforms.spatial import zoom
 
 

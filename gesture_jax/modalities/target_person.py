@@ -7,10 +7,10 @@ import numpy as np
 
 from gesture_jax.formats import encoding
 from gesture_jax.formats.video import Video
-from gesture_jax.limits import Count
 from gesture_jax.modalities.learned.files import extractor_digest
 from gesture_jax.modalities.person.target import Target, person_modalities
 from gesture_jax.modalities.producer import Inputs, Producer
+from gesture_jax.runtime.limits import Count
 
 EXTRACTION_SIDE = 480
 

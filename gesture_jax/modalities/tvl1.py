@@ -16,7 +16,7 @@ from einops import rearrange
 from jax import Array, lax
 from jaxtyping import Float, Float32, UInt8
 
-from gesture_jax.cores import usable_cores
+from gesture_jax.runtime.cores import usable_cores
 
 DATA_WEIGHT = 0.15  # lambda
 COUPLING = 0.3  # theta

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 ROW, COLUMN = (1, 7), (7, 1)
 
 
-class Unit(nn.Module):
+class Block(nn.Module):
     """Base of the blocks: the settings that all their convolutions share."""
 
     train: bool
@@ -51,7 +51,7 @@ class Unit(nn.Module):
         return self.conv(x, "branch_pool", width, blurred=True)
 
 
-class BlockA(Unit):
+class BlockA(Block):
     pool_width: int
 
     @nn.compact
@@ -64,7 +64,7 @@ class BlockA(Unit):
         ]
 
 
-class BlockB(Unit):
+class BlockB(Block):
     @nn.compact
     def __call__(self, x: Array) -> list[Array]:
         return [
@@ -74,7 +74,7 @@ class BlockB(Unit):
         ]
 
 
-class BlockC(Unit):
+class BlockC(Block):
     width: int
 
     @nn.compact
@@ -88,7 +88,7 @@ class BlockC(Unit):
         ]
 
 
-class BlockD(Unit):
+class BlockD(Block):
     @nn.compact
     def __call__(self, x: Array) -> list[Array]:
         return [
@@ -98,7 +98,7 @@ class BlockD(Unit):
         ]
 
 
-class BlockE(Unit):
+class BlockE(Block):
     @nn.compact
     def __call__(self, x: Array) -> list[Array]:
         single = self.chain(x, "branch3x3", (384, 1))
@@ -113,7 +113,7 @@ class BlockE(Unit):
         ]
 
 
-BLOCKS: dict[str, Callable[..., Unit]] = {
+BLOCKS: dict[str, Callable[..., Block]] = {
     "Mixed_5b": partial(BlockA, pool_width=32),
     "Mixed_5c": partial(BlockA, pool_width=64),
     "Mixed_5d": partial(BlockA, pool_width=64),

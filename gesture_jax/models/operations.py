@@ -36,8 +36,8 @@ class Operations:
     ) -> Array:
         return (x * factor + shift).astype(x.dtype)
 
-    def settled(self, x: Array) -> Array:
-        """The same values. For a CPU, XLA would otherwise add up a chain of shortcuts anew at each link."""
+    def materialize(self, x: Array) -> Array:
+        """Stops XLA from recomputing x at each use, as it would along a chain of residual sums on a CPU."""
         return x
 
     def lstm(self, x: Float[Array, "b t f"], layers: list[recurrence.Layer]) -> Float[Array, "b t w"]:

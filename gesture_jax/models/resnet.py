@@ -41,7 +41,7 @@ class Block(nn.Module):
             y = last(1, name="conv3")(y, train)
         if self.stride > 1 or x.shape[-1] != features:
             x = ConvNorm(features, 1, self.stride, name="shortcut")(x, train)
-        return operations().settled(nn.relu(x + y))
+        return operations().materialize(nn.relu(x + y))
 
 
 class ResNet3D(nn.Module):

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, fields
 
-from gesture_jax.limits import Share
 from gesture_jax.models.classifier import Classifier
 from gesture_jax.recipes.stream import Dtype, Stream
+from gesture_jax.runtime.limits import Share
 from gesture_jax.training.schedule import Schedule
 
 

@@ -10,11 +10,11 @@ import jax.numpy as jnp
 from pydantic import Field
 
 from gesture_jax.evaluation.fusers import Member
-from gesture_jax.limits import Positive
 from gesture_jax.modalities.catalogue import MODALITIES, Modalities
 from gesture_jax.models.backend import portable
 from gesture_jax.models.classifier import Classifier
 from gesture_jax.models.registry import NETWORKS
+from gesture_jax.runtime.limits import Positive
 from gesture_jax.transforms.sampler import Sampler, mirror_classes
 from gesture_jax.transforms.sampling import Sampling
 

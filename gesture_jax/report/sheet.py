@@ -14,8 +14,8 @@ from gesture_jax.modalities.catalogue import Modalities
 from gesture_jax.modalities.person.target import Target, target_frames
 from gesture_jax.modalities.producer import Inputs, Source
 from gesture_jax.modalities.target_person import Person
-from gesture_jax.paths import atomic
 from gesture_jax.report.pictures import Picture, draw_frames, draw_skeleton
+from gesture_jax.runtime.paths import atomic
 from gesture_jax.transforms.body import LAYOUTS
 from gesture_jax.transforms.temporal import nearest
 

@@ -37,7 +37,10 @@ def results_table(results: dict[str, Any]) -> str:
 
 def _for_terminal(heading: str, table: list[list[str]], notes: list[str]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    lines = ["   ".join([title.ljust(first), *map(str.rjust, cells, widths)]) for title, *cells in table]
+    lines = [
+        "   ".join([title.ljust(first), *map(str.rjust, cells, widths, strict=False)])
+        for title, *cells in table
+    ]
     return "\n".join([heading, "", *lines, "", *notes]).rstrip()
 
 

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from orbax.checkpoint import v1 as ocp
 
-from gesture_jax import hosts, paths
+from gesture_jax.runtime import hosts, paths
 from gesture_jax.training.sharding import place
 from gesture_jax.training.step import State
 

@@ -16,9 +16,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
-from gesture_jax import hosts, job, paths
+from gesture_jax import job
 from gesture_jax.errors import UserError
 from gesture_jax.formats.weights import load_tree, save_tree
+from gesture_jax.runtime import hosts, paths
 from gesture_jax.training.checkpoints import Checkpoints, discard
 from gesture_jax.training.program import Program
 from gesture_jax.training.progress import Progress

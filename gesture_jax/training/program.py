@@ -18,7 +18,7 @@ from jax.sharding import Mesh
 from gesture_jax.training.schedule import Schedule
 from gesture_jax.training.sharding import (
     batch_sharding,
-    device_room,
+    memory_multiple,
     place,
     replicated,
     spread,
@@ -27,7 +27,7 @@ from gesture_jax.training.sharding import (
 from gesture_jax.training.step import (
     Batch,
     Classification,
-    Dials,
+    Hyperparameters,
     Metrics,
     Objective,
     State,
@@ -61,8 +61,10 @@ def _jit(task: Task, example: jax.ShapeDtypeStruct, mesh: Mesh) -> Jitted:
         compiler_options={"xla_disable_hlo_passes": "cse_barrier_expander"} if cpu and task.remat else None,
     )
     # The initialiser runs once, and optimising it for a CPU takes far longer than that.
-    hasty = {"xla_backend_optimization_level": 0} if cpu else None
-    return Jitted(jax.jit(init, out_shardings=shardings, compiler_options=hasty), update, shapes, shardings)
+    unoptimised = {"xla_backend_optimization_level": 0} if cpu else None
+    return Jitted(
+        jax.jit(init, out_shardings=shardings, compiler_options=unoptimised), update, shapes, shardings
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,11 +82,11 @@ class Program:
     @cached_property
     def batch_size(self) -> int:
         """The schedule's, rounded up to divide over the devices."""
-        return self.schedule.split_batch(self.mesh.size, device_room(self.mesh))[0]
+        return self.schedule.split_batch(self.mesh.size, memory_multiple(self.mesh))[0]
 
     @property
     def passes(self) -> int:
-        return self.schedule.split_batch(self.mesh.size, device_room(self.mesh))[1]
+        return self.schedule.split_batch(self.mesh.size, memory_multiple(self.mesh))[1]
 
     @property
     def device_batch(self) -> int:
@@ -101,12 +103,12 @@ class Program:
         return _jit(self.task, self.example, self.mesh)
 
     @property
-    def dials(self) -> Dials:
+    def hyperparameters(self) -> Hyperparameters:
         schedule = self.schedule
         objective = self.objective or Classification(schedule.label_smoothing)
         if jax.tree_util.all_leaves([objective]):
             objective = jax.tree_util.Partial(objective)
-        numbers = Dials(
+        numbers = Hyperparameters(
             objective,
             learning_rate=schedule.learning_rate,
             weight_decay=schedule.weight_decay,
@@ -118,16 +120,16 @@ class Program:
         )
 
     @cached_property
-    def _placed_dials(self) -> Dials:
+    def _placed_hyperparameters(self) -> Hyperparameters:
         """They stay on the devices, as the step count does, so a step transfers nothing but its batch."""
-        return place(self.dials, replicated(self.mesh))
+        return place(self.hyperparameters, replicated(self.mesh))
 
     def init(self) -> State:
         return self.jitted.init(self.seed)
 
     def __call__(self, state: State, batch: Batch) -> tuple[State, Metrics]:
         """One step. It consumes `state`."""
-        return self.jitted.update(state, batch, self._placed_dials)
+        return self.jitted.update(state, batch, self._placed_hyperparameters)
 
     @property
     def batch_shapes(self) -> Batch:
@@ -148,4 +150,4 @@ class Program:
     def trace(self, batch: Batch | None = None) -> jax.stages.Traced:
         """The step, ready to `lower`. It takes no device memory, and the mesh may be an `AbstractMesh`."""
         state = jax.tree.map(lambda x, s: x.update(sharding=s), self.jitted.shapes, self.jitted.shardings)
-        return self.jitted.update.trace(state, batch or self.batch_shapes, self.dials)
+        return self.jitted.update.trace(state, batch or self.batch_shapes, self.hyperparameters)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from gesture_jax import hosts, paths
+from gesture_jax.runtime import hosts, paths
 
 History = list[dict[str, float]]
 

@@ -7,7 +7,7 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 
-from gesture_jax.limits import Amount, Count, Positive, Share, Whole
+from gesture_jax.runtime.limits import Amount, Count, Positive, Share, Whole
 
 WARMUP = 0.1  # the share of a cosine schedule over which the rate rises
 PHASES = 4  # of a step schedule, each at a tenth of the rate before
@@ -32,9 +32,11 @@ class Schedule:
     def total_steps(self, clips: int) -> int:
         return self.steps or max(self.min_steps, math.ceil(self.epochs * clips / self.batch_size))
 
-    def split_batch(self, devices: int, room: int = 1) -> tuple[int, int]:
-        """The batch size, rounded up to divide evenly, and its passes on `devices` of `room` x 8 GiB."""
-        passes = min(math.ceil(self.passes / (devices * room)), math.ceil(self.batch_size / devices))
+    def split_batch(self, devices: int, memory_multiple: int = 1) -> tuple[int, int]:
+        """The batch size, rounded up to divide evenly, and its passes. Memory is in units of 8 GiB."""
+        passes = min(
+            math.ceil(self.passes / (devices * memory_multiple)), math.ceil(self.batch_size / devices)
+        )
         return self.batch_size + -self.batch_size % (passes * devices), passes
 
     def scaled(self, factor: int) -> "Schedule":

@@ -8,8 +8,8 @@ import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
-from gesture_jax import hosts
 from gesture_jax.errors import UserError
+from gesture_jax.runtime import hosts
 
 AXES = ("data", "fsdp")
 _USABLE_BYTES = 7 * 2**30  # of a device of 8 GiB
@@ -25,7 +25,7 @@ def make_mesh(fsdp: int = 1) -> Mesh:
 
 
 @cache
-def device_room(mesh: Mesh | AbstractMesh) -> int:
+def memory_multiple(mesh: Mesh | AbstractMesh) -> int:
     """How many times each device holds what one of 8 GiB does. A CPU counts as one."""
     stats = mesh.local_devices[0].memory_stats() if isinstance(mesh, Mesh) else None
     return min(hosts.gather(max(1, (stats or {}).get("bytes_limit", 0) // _USABLE_BYTES)))

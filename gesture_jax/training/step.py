@@ -31,7 +31,7 @@ class State(NamedTuple):
         return {"params": self.params, **self.buffers}
 
 
-class Dials(NamedTuple):
+class Hyperparameters(NamedTuple):
     """What a step gets as arrays, so that runs which differ only in these share its compiled program."""
 
     objective: Objective  # a pytree
@@ -91,13 +91,13 @@ def _clipping(limit: Any) -> optax.GradientTransformation:
     return optax.stateless(lambda g, _: optax.tree.scale(jnp.minimum(1, limit / optax.tree.norm(g)), g))
 
 
-def make_optimizer(name: str, decay: str, dials: Dials) -> optax.GradientTransformationExtraArgs:
+def make_optimizer(name: str, decay: str, hparams: Hyperparameters) -> optax.GradientTransformationExtraArgs:
     """The direction of descent, which the step scales by the learning rate."""
-    window = -(-dials.steps // PLATEAU_CHECKS)  # how many steps' losses each check for a plateau averages
+    window = -(-hparams.steps // PLATEAU_CHECKS)  # how many steps' losses each check for a plateau averages
     return optax.chain(
-        optax.identity() if dials.clip_norm is None else _clipping(dials.clip_norm),
+        optax.identity() if hparams.clip_norm is None else _clipping(hparams.clip_norm),
         optax.trace(decay=0.9) if name == "sgd" else optax.scale_by_adam(),
-        optax.add_decayed_weights(dials.weight_decay, mask=partial(jax.tree.map_with_path, _is_kernel)),
+        optax.add_decayed_weights(hparams.weight_decay, mask=partial(jax.tree.map_with_path, _is_kernel)),
         optax.contrib.reduce_on_plateau(0.3, patience=2, accumulation_size=window, min_scale=1e-3)
         if decay == "plateau"
         else optax.identity(),
@@ -121,26 +121,34 @@ class Task:
     def init(self, key: jax.Array, example: jax.Array) -> State:
         buffers = dict(self.model.init(key, example[None], train=False))
         params = buffers.pop("params")
-        optimizer = make_optimizer(self.optimizer, self.decay, Dials(Classification()))
+        optimizer = make_optimizer(self.optimizer, self.decay, Hyperparameters(Classification()))
         return State(params, buffers, optimizer.init(params), jnp.zeros((), jnp.int32))
 
-    def loss(self, params: Any, buffers: Any, batch: Batch, dials: Dials, key: jax.Array) -> tuple[Any, Any]:
+    def loss(
+        self, params: Any, buffers: Any, batch: Batch, hparams: Hyperparameters, key: jax.Array
+    ) -> tuple[Any, Any]:
         """The loss, and with it the new buffers and all metrics."""
-        model, variables = with_dropout(self.model, dials.dropout), {"params": params, **buffers}
+        model, variables = with_dropout(self.model, hparams.dropout), {"params": params, **buffers}
         with _rematerialising(model) if self.remat else nullcontext():
             outputs, updated = model.apply(
                 variables, batch["input"], train=True, rngs={"dropout": key}, mutable=["batch_stats"]
             )
-        metrics = dials.objective(outputs, batch)
+        metrics = hparams.objective(outputs, batch)
         return metrics["loss"], ({**buffers, **updated}, metrics)
 
-    def _gradients(self, state: State, batch: Batch, dials: Dials, key: jax.Array) -> tuple[Any, Any]:
-        return jax.grad(self.loss, has_aux=True)(state.params, state.buffers, batch, dials, key)
+    def _gradients(
+        self, state: State, batch: Batch, hparams: Hyperparameters, key: jax.Array
+    ) -> tuple[Any, Any]:
+        return jax.grad(self.loss, has_aux=True)(state.params, state.buffers, batch, hparams, key)
 
-    def _accumulated(self, state: State, batch: Batch, dials: Dials, key: jax.Array) -> tuple[Any, Any]:
+    def _accumulated(
+        self, state: State, batch: Batch, hparams: Hyperparameters, key: jax.Array
+    ) -> tuple[Any, Any]:
         def add(carry: Any, inputs: tuple[Batch, jax.Array]) -> tuple[Any, Metrics]:
             (total, buffers), (part, key) = carry, inputs
-            gradients, (buffers, metrics) = self._gradients(state._replace(buffers=buffers), part, dials, key)
+            gradients, (buffers, metrics) = self._gradients(
+                state._replace(buffers=buffers), part, hparams, key
+            )
             return (optax.tree.add_scale(total, 1 / self.passes, gradients), buffers), metrics
 
         # Interleaved, so that every part stays spread over all devices.
@@ -149,13 +157,13 @@ class Task:
         (gradients, buffers), metrics = jax.lax.scan(add, start, (parts, jax.random.split(key, self.passes)))
         return gradients, (buffers, jax.tree.map(jnp.mean, metrics))
 
-    def update(self, state: State, batch: Batch, dials: Dials) -> tuple[State, Metrics]:
-        key = jax.random.fold_in(jax.random.key(dials.seed), state.step)
+    def update(self, state: State, batch: Batch, hparams: Hyperparameters) -> tuple[State, Metrics]:
+        key = jax.random.fold_in(jax.random.key(hparams.seed), state.step)
         differentiate = self._accumulated if self.passes > 1 else self._gradients
-        gradients, (buffers, metrics) = differentiate(state, batch, dials, key)
-        direction, optimizer = make_optimizer(self.optimizer, self.decay, dials).update(
+        gradients, (buffers, metrics) = differentiate(state, batch, hparams, key)
+        direction, optimizer = make_optimizer(self.optimizer, self.decay, hparams).update(
             gradients, state.optimizer, state.params, value=metrics["loss"]
         )
-        rate = dials.learning_rate * rate_factor(self.decay, state.step, dials.steps)
+        rate = hparams.learning_rate * rate_factor(self.decay, state.step, hparams.steps)
         params = optax.tree.add_scale(state.params, -rate, direction)
         return State(params, buffers, optimizer, state.step + 1), metrics | {"learning_rate": rate}

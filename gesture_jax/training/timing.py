@@ -36,8 +36,8 @@ class Stepper:
 
     def trace(self) -> jax.stages.Traced:
         """With arguments placed as a real step has them, or that step would be compiled a second time."""
-        dials = place(self.program.dials, replicated(self.program.mesh))
-        return self.program.jitted.update.trace(self.state, self.batch, dials)
+        hyperparameters = place(self.program.hyperparameters, replicated(self.program.mesh))
+        return self.program.jitted.update.trace(self.state, self.batch, hyperparameters)
 
     def compile(self) -> float:
         """Traces and compiles the step, and returns the seconds that it took."""

@@ -42,7 +42,7 @@ class Layout:
     parents: tuple[int, ...]
 
     @classmethod
-    def of(cls, **parents: str) -> "Layout":
+    def of(cls, **parents: str) -> Layout:
         joints = tuple(parents)
         return cls(joints, tuple(joints.index(parent) for parent in parents.values()))
 

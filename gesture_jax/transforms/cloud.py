@@ -72,8 +72,8 @@ def vary(points: Points, stretch: float, reach: float, rng: np.random.Generator)
     flat = points.reshape(-1, points.shape[-1])
     values, moves = flat[:, :-1], flat[:, -1:]
     axes = values.shape[1]
-    dice = rng.uniform(-1, 1, (axes + 5, axes)).astype(np.float32)
-    (scale, shift, gain, common, offset), shear = dice[:5], dice[5:] * (1 - np.eye(axes, dtype=np.float32))
+    noise = rng.uniform(-1, 1, (axes + 5, axes)).astype(np.float32)
+    (scale, shift, gain, common, offset), shear = noise[:5], noise[5:] * (1 - np.eye(axes, dtype=np.float32))
     centre = moves.T @ values / (moves.sum() + 1)
     gain = np.expm1(reach * (gain + common[0]))
     values = values + moves * (values * gain + (0.4 * reach * offset - centre * gain))

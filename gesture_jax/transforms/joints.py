@@ -11,7 +11,7 @@ from gesture_jax.transforms.body import Layout, other_side
 
 Joints = Float[np.ndarray, "time joints 3"]
 Tracks = Float[np.ndarray, "clips time joints 3"]
-Dice = Float[np.ndarray, "clips _"]  # uniform in -1..1; zeros change nothing
+Noise = Float[np.ndarray, "clips _"]  # uniform in -1..1; zeros change nothing
 
 
 def _per_joint(
@@ -48,22 +48,22 @@ def mirror(joints: Float[np.ndarray, "*any joints xyz"], layout: Layout) -> np.n
 
 
 def restyle(
-    tracks: Tracks, centring: float, reach: float, dice: Dice, offsets: Float[np.ndarray, "clips joints 3"]
+    tracks: Tracks, centring: float, reach: float, noise: Noise, offsets: Float[np.ndarray, "clips joints 3"]
 ) -> Tracks:
     """Another performer: movements larger or smaller by about `reach`, around a pose moved by `offsets`.
 
-    `centring` of the mean pose is taken away. It takes four dice.
+    `centring` of the mean pose is taken away. It takes four noise.
     """
     pose = tracks.mean(axis=1, keepdims=True)
-    gain = (1 + reach * dice[:, :3]) * np.exp(reach * dice[:, 3:])
+    gain = (1 + reach * noise[:, :3]) * np.exp(reach * noise[:, 3:])
     return (tracks - pose) * _per_joint(gain, tracks) + ((1 - centring) * pose + offsets[:, None])
 
 
-def perturb(tracks: Tracks, degrees: float, stretch: float, dice: Dice) -> Tracks:
+def perturb(tracks: Tracks, degrees: float, stretch: float, noise: Noise) -> Tracks:
     """Another viewpoint and build: turned by up to `degrees`, tilted by a third of it, and stretched.
 
-    It takes six dice.
+    It takes six noise.
     """
-    turns = np.radians(degrees) * dice[:, :3] * [1 / 3, 1, 1 / 3]
-    maps = np.array([cv2.Rodrigues(turn)[0] for turn in turns]) * (1 + stretch * dice[:, None, 3:])
+    turns = np.radians(degrees) * noise[:, :3] * [1 / 3, 1, 1 / 3]
+    maps = np.array([cv2.Rodrigues(turn)[0] for turn in turns]) * (1 + stretch * noise[:, None, 3:])
     return (tracks.reshape(len(tracks), -1, 3) @ maps.astype(np.float32)).reshape(tracks.shape)

@@ -13,7 +13,7 @@ import numpy as np
 from annotated_types import Interval, MinLen
 from einops import rearrange
 
-from gesture_jax.limits import Amount, Count, Share
+from gesture_jax.runtime.limits import Amount, Count, Share
 from gesture_jax.transforms import cloud, joints, spatial, temporal
 from gesture_jax.transforms.body import LAYOUTS
 from gesture_jax.transforms.pixels import DEPTH_REACH_MM, PIXELS, as_channels, relative_depth
@@ -173,7 +173,7 @@ class Cloud:
 class _TrackDraft(NamedTuple):
     joints: joints.Joints
     mirror: bool
-    dice: np.ndarray  # uniform in 0..1: three for time, four for `restyle` and six for `perturb`
+    noise: np.ndarray  # uniform in 0..1: three for time, four for `restyle` and six for `perturb`
     offsets: np.ndarray  # standard normal, for each coordinate of a pose
 
 
@@ -205,14 +205,14 @@ class Track:
     def finish(self, drafts: Sequence[_TrackDraft], content: str) -> np.ndarray:
         clips, mirrors, throws, offsets = zip(*drafts, strict=True)
         layout, chosen = LAYOUTS[content], np.array(mirrors, bool)
-        dice, lengths = 2 * np.array(throws) - 1, np.array([[len(clip)] for clip in clips])
-        positions = temporal.positions(lengths, self.frames, self.time_jitter * dice[:, :3])
+        noise, lengths = 2 * np.array(throws) - 1, np.array([[len(clip)] for clip in clips])
+        positions = temporal.positions(lengths, self.frames, self.time_jitter * noise[:, :3])
         tracks = joints.normalise(joints.interpolate(clips, positions), layout)
         tracks[chosen] = joints.mirror(tracks[chosen], layout)
         tracks = joints.restyle(
-            tracks, self.centring, self.reach, dice[:, 3:7], self.offset * np.array(offsets)
+            tracks, self.centring, self.reach, noise[:, 3:7], self.offset * np.array(offsets)
         )
-        tracks = joints.perturb(tracks, self.degrees, self.stretch, dice[:, 7:])
+        tracks = joints.perturb(tracks, self.degrees, self.stretch, noise[:, 7:])
         return rearrange(tracks, "b t j c -> b t (j c)")
 
     def views(self, frames: Frames, content: str, mirror: bool) -> np.ndarray:

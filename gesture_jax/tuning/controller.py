@@ -8,10 +8,10 @@ from dataclasses import asdict
 from itertools import count, takewhile
 from pathlib import Path
 
-from gesture_jax import paths
 from gesture_jax.errors import Preempted, UserError
+from gesture_jax.runtime import paths
 from gesture_jax.tuning import records, summary
-from gesture_jax.tuning.records import PLAN, Job, Plan, Reply, Trial
+from gesture_jax.tuning.records import PLAN, Plan, Reply, SweepSpec, Trial
 from gesture_jax.tuning.search import Search
 from gesture_jax.tuning.workers import Worker
 
@@ -22,7 +22,7 @@ MOST_CRASHES = 2  # of the worker under one trial; the first may have been bad l
 
 class Controller:
     def __init__(
-        self, workdir: Path, job: Job, search: Search, workers: Sequence[Worker], wanted: int
+        self, workdir: Path, job: SweepSpec, search: Search, workers: Sequence[Worker], wanted: int
     ) -> None:
         self._workdir, self._job, self._search, self._workers = workdir, job, search, workers
         self._wanted = wanted

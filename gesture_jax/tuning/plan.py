@@ -7,11 +7,11 @@ from gesture_jax.experiment.run import make_folds
 from gesture_jax.experiment.warm_start import check_networks
 from gesture_jax.experiment.workdir import data_digest, deciding
 from gesture_jax.tuning import sharing
-from gesture_jax.tuning.records import Job, Plan
+from gesture_jax.tuning.records import Plan, SweepSpec
 from gesture_jax.tuning.spaces import load_space
 
 
-def make_plan(job: Job) -> Plan:
+def make_plan(job: SweepSpec) -> Plan:
     space, start = load_space(job.config, job.overrides, job.space)
     settings = load_settings(job.config, job.overrides)
     check_networks(settings)

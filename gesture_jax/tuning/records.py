@@ -15,15 +15,13 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from gesture_jax import paths
 from gesture_jax.errors import UserError
+from gesture_jax.runtime import paths
 from gesture_jax.tuning.space import Params, Space
-
-T = TypeVar("T")
 
 PLAN = "sweep.json"
 FORMAT_VERSION = 1
@@ -31,7 +29,7 @@ _RETRIES = 4
 
 
 @dataclass(frozen=True)
-class Job:
+class SweepSpec:
     """What the user asked for."""
 
     config: str
@@ -43,7 +41,7 @@ class Job:
 class Plan:
     """What a worker makes of the job, with the data and the devices that it has."""
 
-    job: Job
+    job: SweepSpec
     space: Space
     start: Params  # the config's own values
     seed: int
@@ -70,7 +68,7 @@ class Trial:
 @dataclass(frozen=True, kw_only=True)
 class Order:
     id: str
-    job: Job
+    job: SweepSpec
     task: Literal["plan", "leave"] | int  # or the number of a trial
     judged: int = 0  # the latest check that the controller has seen
     prune: bool = False
@@ -110,7 +108,7 @@ def dumps(record: Any) -> str:
     return json.dumps(asdict(record), indent=2)
 
 
-def loads(kind: type[T], text: str) -> T:
+def loads[T](kind: type[T], text: str) -> T:
     return _adapter(kind).validate_python(json.loads(text))  # type: ignore[arg-type]
 
 
@@ -127,7 +125,7 @@ def _pull(path: Path) -> None:
     return paths.pull(path)
 
 
-def read(kind: type[T], path: Path) -> T | None:
+def read[T](kind: type[T], path: Path) -> T | None:
     _pull(path)
     try:
         os.scandir(path.parent).close()  # makes an NFS client look again

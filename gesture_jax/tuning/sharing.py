@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gesture_jax import paths
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.unit import Unit
 from gesture_jax.experiment.workdir import deciding
+from gesture_jax.runtime import paths
 from gesture_jax.training.loop import WEIGHTS
 
 _FILES = ("history.json", WEIGHTS, "validation_scores.npz")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from gesture_jax import paths
 from gesture_jax.formats.table import to_csv
-from gesture_jax.tuning.records import Job, Plan, Trial, trial_folder
+from gesture_jax.runtime import paths
+from gesture_jax.tuning.records import Plan, SweepSpec, Trial, trial_folder
 from gesture_jax.tuning.space import Range, as_overrides
 
 OUTPUTS = TABLE, REPORT, BEST = "trials.csv", "report.html", "best.sh"
@@ -20,7 +20,7 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
     return sorted((trial for trial in trials if trial.state == "complete"), key=lambda trial: trial.loss or 0)
 
 
-def command(workdir: Path, job: Job, trial: Trial) -> str:
+def command(workdir: Path, job: SweepSpec, trial: Trial) -> str:
     """It goes on in the trial's own folder: to the refit, the test clips and the model."""
     folder = paths.shown(trial_folder(workdir, trial.number))
     settings = [
@@ -45,7 +45,7 @@ def line(trial: Trial, trials: Sequence[Trial]) -> str:
     return f"Trial {trial.number}: {_result(trial)}" + ", the best so far" * (trial is ranked(trials)[0])
 
 
-def closing_words(workdir: Path, job: Job, trials: Sequence[Trial]) -> str:
+def closing_words(workdir: Path, job: SweepSpec, trials: Sequence[Trial]) -> str:
     best, name = ranked(trials)[0], paths.shown(workdir)
     return (
         f"{_tally(trials)}\nBest: trial {best.number}, {_result(best)}\n\n"

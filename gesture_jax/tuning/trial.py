@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from gesture_jax import hosts, paths
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.protocols import Fold
 from gesture_jax.errors import UserError
@@ -18,10 +17,11 @@ from gesture_jax.experiment.folds import validation_parts
 from gesture_jax.experiment.run import open_experiment
 from gesture_jax.experiment.unit import Context, Unit
 from gesture_jax.experiment.workdir import deciding
+from gesture_jax.runtime import hosts, paths
 from gesture_jax.training.checkpoints import discard
 from gesture_jax.training.step import Variables
 from gesture_jax.tuning import records, sharing
-from gesture_jax.tuning.records import Job, Plan, Trial
+from gesture_jax.tuning.records import Plan, SweepSpec, Trial
 from gesture_jax.tuning.space import as_overrides
 
 CHECKS = 4  # in the training of each network; the last is at its end
@@ -43,7 +43,7 @@ def _loss(unit: Unit, scores: np.ndarray, clips: Sequence[Clip]) -> float:
     return min(_fuse(unit.context, (Member("alone", 1.0, "mean"),), scores[:, None], clips).losses.values())
 
 
-def _check_unchanged(workdir: Path, job: Job) -> None:
+def _check_unchanged(workdir: Path, job: SweepSpec) -> None:
     """Each trial reads the config anew. An edit ends the worker, and the next one's plan names it."""
     plan = records.read(Plan, workdir / records.PLAN)
     now = deciding(load_settings(job.config, job.overrides))
@@ -54,7 +54,9 @@ def _check_unchanged(workdir: Path, job: Job) -> None:
 class TrialRun:
     """All hosts call `finish` together."""
 
-    def __init__(self, workdir: Path, job: Job, number: int, should_prune: Callable[[int], bool]) -> None:
+    def __init__(
+        self, workdir: Path, job: SweepSpec, number: int, should_prune: Callable[[int], bool]
+    ) -> None:
         self._workdir, self._job, self._should_prune = workdir, job, should_prune
         hosts.from_first(lambda: _check_unchanged(workdir, job))
         stored = hosts.from_first(lambda: records.dumps(records.read_trial(workdir, number)))

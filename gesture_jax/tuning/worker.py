@@ -10,8 +10,9 @@ from typing import Any
 
 from filelock import FileLock
 
-from gesture_jax import cli, hosts, job, paths
+from gesture_jax import cli, job
 from gesture_jax.errors import Preempted, UserError
+from gesture_jax.runtime import hosts, paths
 from gesture_jax.tuning import records
 from gesture_jax.tuning.records import Order, Reply
 

@@ -11,19 +11,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from gesture_jax import paths
 from gesture_jax.errors import UserError
+from gesture_jax.runtime import paths
 from gesture_jax.tuning import records
-from gesture_jax.tuning.records import Job, Order, Reply
+from gesture_jax.tuning.records import Order, Reply, SweepSpec
 
 _COMMAND = "tuning.worker"
-_TETHER = Path(__file__).with_name("tether.py")
+_EXIT_WITH_PARENT = Path(__file__).with_name("exit_with_parent.py")
 
 
 @dataclass
 class Worker:
     workdir: Path
-    job: Job
+    job: SweepSpec
     number: int
     command: list[str]
     environment: dict[str, str]
@@ -45,7 +45,7 @@ class Worker:
         command = [*self.command, paths.shown(self.workdir), str(self.number)]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-I", "-S", _TETHER, str(os.getpid()), *command],
+                [sys.executable, "-I", "-S", _EXIT_WITH_PARENT, str(os.getpid()), *command],
                 env=os.environ | self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,  # what a launch script says on standard error, as about billing, reaches the user
@@ -106,7 +106,7 @@ def _gpu_share(gpus: list[str], number: int, count: int) -> dict[str, str]:
     }
 
 
-def make_workers(workdir: Path, job: Job, count: int, launcher: str) -> list[Worker]:
+def make_workers(workdir: Path, job: SweepSpec, count: int, launcher: str) -> list[Worker]:
     if not launcher:
         gpus, command = _visible_gpus(), [sys.executable, "-m", f"gesture_jax.{_COMMAND}"]
         return [Worker(workdir, job, n, command, _gpu_share(gpus, n, count)) for n in range(count)]

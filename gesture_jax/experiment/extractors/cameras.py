@@ -6,8 +6,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
-from gesture_jax.limits import Amount, Share
 from gesture_jax.modalities.learned.stages import Points, hold_dropped, mirrored
+from gesture_jax.runtime.limits import Amount, Share
 from gesture_jax.transforms.body import LAYOUTS, other_side
 from gesture_jax.transforms.joints import Joints
 

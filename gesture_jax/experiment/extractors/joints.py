@@ -9,8 +9,8 @@ import numpy as np
 
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.errors import UserError
-from gesture_jax.experiment.extractors.lesson import Draw, Example, Lesson, Scores, shown, spread
 from gesture_jax.experiment.extractors.pictures import WRISTS, Pictures, moved_wrists, recolour, view
+from gesture_jax.experiment.extractors.task import Assessment, Draw, Example, ExtractorTask, shown, spread
 from gesture_jax.modalities.learned import stages
 from gesture_jax.modalities.learned.networks import Trained
 from gesture_jax.modalities.learned.stages import Mask, Points, from_box, person_box, to_box
@@ -26,7 +26,7 @@ _H36M, _UNIT = LAYOUTS["h36m"], (1, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Joints(Lesson):
+class JointsTask(ExtractorTask):
     modalities = ("frames", "masks", "joints")
 
     model: Literal["hourglass"] = "hourglass"
@@ -54,7 +54,9 @@ class Joints(Lesson):
 
         return draw
 
-    def score(self, network: Trained, dataset: Dataset, train: Sequence[str], test: Sequence[str]) -> Scores:
+    def score(
+        self, network: Trained, dataset: Dataset, train: Sequence[str], test: Sequence[str]
+    ) -> Assessment:
         pictures, wanted, drawn = Pictures(dataset), shown(test), {}
         constant = _median_pose(pictures, train)
         errors, moved = [], []
@@ -72,7 +74,7 @@ class Joints(Lesson):
             if clip in wanted:
                 drawn[clip] = _beside(*(frames[len(video) // 2] for frames in (video, masks, truth, said)))
         ours, theirs = (found(each, np.concatenate(moved)) for each in np.concatenate(errors, axis=1))
-        return Scores(ours, {"method": "the median training pose, in the person's box", **theirs}, drawn)
+        return Assessment(ours, {"method": "the median training pose, in the person's box", **theirs}, drawn)
 
 
 def found(errors: np.ndarray, moved: np.ndarray) -> dict[str, Any]:

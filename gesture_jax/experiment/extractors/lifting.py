@@ -10,11 +10,11 @@ import numpy as np
 
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.experiment.extractors.cameras import FOCAL_PX, Cameras, as_h36m, project
-from gesture_jax.experiment.extractors.lesson import Draw, Example, Lesson, Scores, shown, spread
-from gesture_jax.limits import Amount, Count, Positive, Share
+from gesture_jax.experiment.extractors.task import Assessment, Draw, Example, ExtractorTask, shown, spread
 from gesture_jax.modalities.learned.networks import Trained
 from gesture_jax.modalities.learned.stages import Points, lift, lifter_input, placement, windows_around
 from gesture_jax.report.pictures import Picture, draw_frames
+from gesture_jax.runtime.limits import Amount, Count, Positive, Share
 from gesture_jax.training.extractor_losses import Lifting
 from gesture_jax.training.loop import Variables
 from gesture_jax.transforms.joints import Joints
@@ -28,7 +28,7 @@ Lifter = Callable[[Points], Joints]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Poses(Lesson):
+class LiftingTask(ExtractorTask):
     modalities = ("skeleton",)
 
     model: Literal["pose3d"] = "pose3d"
@@ -62,7 +62,9 @@ class Poses(Lesson):
 
         return draw
 
-    def score(self, network: Trained, dataset: Dataset, train: Sequence[str], test: Sequence[str]) -> Scores:
+    def score(
+        self, network: Trained, dataset: Dataset, train: Sequence[str], test: Sequence[str]
+    ) -> Assessment:
         read, fitted = _reader(dataset), _some(dataset, train)
         clips, lifter = list(map(read, test)), partial(lift, network)
         mean = _from_pelvis(np.concatenate(fitted)).mean(axis=0)
@@ -71,7 +73,9 @@ class Poses(Lesson):
         )
         ridge = errors(fit_ridge(fitted, self.size), clips)["mpjpe_mm"]  # it is fitted without noise
         figures = errors(lifter, clips) | {"ridge": {"mpjpe_mm": ridge}}
-        return Scores(figures, baseline, {clip: _beside(read(clip), lifter) for clip in sorted(shown(test))})
+        return Assessment(
+            figures, baseline, {clip: _beside(read(clip), lifter) for clip in sorted(shown(test))}
+        )
 
 
 def _reader(dataset: Dataset) -> Callable[[str], Joints]:

@@ -10,12 +10,12 @@ import numpy as np
 
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.evaluation.metrics import confusion
-from gesture_jax.experiment.extractors.lesson import Draw, Example, Lesson, Scores, shown, spread
 from gesture_jax.experiment.extractors.pictures import Pictures, recolour, view
-from gesture_jax.limits import Amount, Count
+from gesture_jax.experiment.extractors.task import Assessment, Draw, Example, ExtractorTask, shown, spread
 from gesture_jax.modalities.learned.networks import Trained
 from gesture_jax.modalities.learned.stages import Masks, person_box, segment
 from gesture_jax.report.pictures import Picture
+from gesture_jax.runtime.limits import Amount, Count
 from gesture_jax.training.extractor_losses import Segmentation
 from gesture_jax.training.loop import Variables
 from gesture_jax.transforms.body import PALETTE, PARTS
@@ -26,7 +26,7 @@ BASELINE_CLIPS, BASELINE_SIZE = 200, (240, 320)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parts(Lesson):
+class PartsTask(ExtractorTask):
     modalities = ("frames", "masks", "joints")
 
     model: Literal["refinenet"] = "refinenet"
@@ -75,7 +75,9 @@ class Parts(Lesson):
         corner = np.clip(centre - sides / 2, 0, np.maximum(mask.shape - sides, 0))
         return Box(*np.rint([*corner, *sides]).astype(int).tolist())
 
-    def score(self, network: Trained, dataset: Dataset, train: Sequence[str], test: Sequence[str]) -> Scores:
+    def score(
+        self, network: Trained, dataset: Dataset, train: Sequence[str], test: Sequence[str]
+    ) -> Assessment:
         pictures, wanted, drawn = Pictures(dataset), shown(test), {}
         constant = _commonest_labels(pictures, train)
         counts = np.zeros((2, len(PARTS), len(PARTS)), int)
@@ -92,7 +94,7 @@ class Parts(Lesson):
             if clip in wanted:
                 drawn[clip] = _beside(*(frames[len(video) // 2] for frames in (video, truth, said)))
         baseline = {"method": "each pixel's commonest training label", **overlaps(counts[1])}
-        return Scores(overlaps(counts[0]), baseline, drawn)
+        return Assessment(overlaps(counts[0]), baseline, drawn)
 
 
 def overlaps(counts: np.ndarray) -> dict[str, Any]:

@@ -11,16 +11,16 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from gesture_jax import hosts
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.data.loader import random_batches
 from gesture_jax.data.protocols import Fold, split_validation
 from gesture_jax.errors import UserError
 from gesture_jax.experiment import workdir as workdirs
-from gesture_jax.experiment.extractors.lesson import Scores
 from gesture_jax.experiment.extractors.settings import ExtractorSettings
+from gesture_jax.experiment.extractors.task import Assessment
 from gesture_jax.modalities.learned.files import file_name
-from gesture_jax.paths import write_text
+from gesture_jax.runtime import hosts
+from gesture_jax.runtime.paths import write_text
 from gesture_jax.training.loop import Training, Variables
 from gesture_jax.training.progress import read_history
 from gesture_jax.training.sharding import local_rows, make_mesh
@@ -31,17 +31,17 @@ log = logging.getLogger(__name__)
 
 def run_extractor(settings: ExtractorSettings, workdir: str | Path) -> dict[str, Any]:
     """Runs whatever is left to do, and returns the content of `results.json`. All hosts call it together."""
-    workdir, lesson = workdirs.locate(workdir), settings.extractor
+    workdir, task = workdirs.locate(workdir), settings.extractor
     hosts.from_first(lambda: _check(workdir, settings))
     mesh = make_mesh(settings.fsdp)
     dataset = settings.build()
     fold = _fold(settings, dataset)
-    outputs = (f"model/{file_name(lesson.model)}", "report.html", "results.json")
+    outputs = (f"model/{file_name(task.model)}", "report.html", "results.json")
     with workdirs.claim(workdir, settings.deciding, workdirs.data_digest(dataset, [fold], ())):
         if not hosts.from_first(lambda: all((workdir / name).exists() for name in outputs)):
-            log.info("%s on %d clips, on %d device(s)", lesson.network, len(fold.train), mesh.size)
+            log.info("%s on %d clips, on %d device(s)", task.network, len(fold.train), mesh.size)
             training = _training(settings, dataset, [clip.id for clip in fold.train], mesh)
-            variables = training.weights(_folder(workdir, settings), lesson.model)
+            variables = training.weights(_folder(workdir, settings), task.model)
             hosts.from_first(lambda: _finish(settings, dataset, fold, variables, workdir))
     return hosts.from_first(lambda: json.loads((workdir / "results.json").read_bytes()))
 
@@ -74,8 +74,8 @@ def _fold(settings: ExtractorSettings, dataset: Dataset) -> Fold:
 
 
 def _training(settings: ExtractorSettings, dataset: Dataset, clips: Sequence[str], mesh: Mesh) -> Training:
-    lesson, schedule = settings.extractor, settings.train.scaled(settings.batch_scale)
-    draw = lesson.examples(dataset)
+    task, schedule = settings.extractor, settings.train.scaled(settings.batch_scale)
+    draw = task.examples(dataset)
     example = draw(clips[0], np.random.default_rng(0))["input"]
 
     def batches(size: int, first_step: int) -> Iterator[Batch]:
@@ -83,15 +83,15 @@ def _training(settings: ExtractorSettings, dataset: Dataset, clips: Sequence[str
         return random_batches(clips, draw, example.nbytes, settings.seed, size, first_step, rows)
 
     return Training(
-        model=lesson.module(settings.dtype),
-        objective=lesson.objective,
+        model=task.module(settings.dtype),
+        objective=task.objective,
         example=jax.ShapeDtypeStruct(example.shape, example.dtype),
         batches=batches,
         schedule=schedule,
         steps=schedule.total_steps(len(clips)),
         seed=settings.seed,
         mesh=mesh,
-        warm_start=lesson.start,
+        warm_start=task.start,
         profile=settings.profile,
     )
 
@@ -101,31 +101,31 @@ def _finish(
 ) -> None:
     from gesture_jax.report.page import render_extractor_report  # Matplotlib is slow to import
 
-    lesson = settings.extractor
+    task = settings.extractor
     train, test = ([clip.id for clip in side] for side in (fold.train, fold.test))
-    network = lesson.trained(variables, dataset, train)
-    network.save(workdir / "model" / file_name(lesson.model))
+    network = task.trained(variables, dataset, train)
+    network.save(workdir / "model" / file_name(task.model))
     log.info("Scoring %d clips", len(test))
-    scores = lesson.score(network, dataset, train, test)
+    scores = task.score(network, dataset, train, test)
     results = _results(settings, dataset, fold, scores)
     history = read_history(_folder(workdir, settings))
     write_text(workdir / "report.html", render_extractor_report(results, history, scores.pictures))
     write_text(workdir / "results.json", json.dumps(results, indent=2))
 
 
-def _results(settings: ExtractorSettings, dataset: Dataset, fold: Fold, scores: Scores) -> dict[str, Any]:
-    lesson, builder = settings.extractor, dataset.builder
+def _results(settings: ExtractorSettings, dataset: Dataset, fold: Fold, scores: Assessment) -> dict[str, Any]:
+    task, builder = settings.extractor, dataset.builder
     if builder.SYNTHETIC:
         labels = "synthetic"
-    elif lesson.model == "pose3d" or all("target" in clip.inputs for clip in fold.test):
+    elif task.model == "pose3d" or all("target" in clip.inputs for clip in fold.test):
         labels = "given"
     else:
         labels = "model-labelled"
     return {
         "dataset": builder.name,
         "protocol": settings.data.protocol,
-        "model": lesson.model,
-        "network": lesson.network,
+        "model": task.model,
+        "network": task.network,
         "labels": labels,
         "train_clips": len(fold.train),
         "test_clips": len(fold.test),

@@ -9,15 +9,15 @@ from pydantic import ConfigDict, Field
 
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.experiment.config import load_values
-from gesture_jax.experiment.extractors.joints import Joints
-from gesture_jax.experiment.extractors.lifting import Poses
-from gesture_jax.experiment.extractors.parts import Parts
+from gesture_jax.experiment.extractors.joints import JointsTask
+from gesture_jax.experiment.extractors.lifting import LiftingTask
+from gesture_jax.experiment.extractors.parts import PartsTask
 from gesture_jax.experiment.settings import Data, Settings, parse_settings
-from gesture_jax.limits import Count
 from gesture_jax.modalities.catalogue import Modalities
 from gesture_jax.modalities.labelled import Labelled
 from gesture_jax.modalities.skeleton import Skeleton
 from gesture_jax.recipes.stream import Dtype
+from gesture_jax.runtime.limits import Count
 from gesture_jax.training.schedule import Schedule
 
 
@@ -33,7 +33,7 @@ class ExtractorSettings:
     data: Data
     labelled: Labelled
     skeleton: Skeleton
-    extractor: Annotated[Parts | Joints | Poses, Field(discriminator="model")]
+    extractor: Annotated[PartsTask | JointsTask | LiftingTask, Field(discriminator="model")]
     train: Schedule
     validate: bool = False  # scores on clips held out of training, and leaves the test clips alone
     seed: Annotated[int, Interval(ge=0, lt=2**31)] = 0

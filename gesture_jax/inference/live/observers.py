@@ -27,7 +27,7 @@ IN_VIEW = 0.7  # the share of a window in which the person must be seen
 
 _WATCHED = [NOSE, *ELBOWS, *WRISTS, *KNEES]
 
-Clip = tuple[Inputs, Mapping[str, Frames]]  # the inputs, and the modalities that are ready
+WindowInputs = tuple[Inputs, Mapping[str, Frames]]  # the inputs, and the modalities that are ready
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class PictureObserver:
         moved = np.abs(change - np.median(change)) > GREY_STEP  # the median is a change of exposure
         return float(moved.mean()) / MOVED_SHARE
 
-    def clip(self, window: Sequence[Moment]) -> Clip:
+    def clip(self, window: Sequence[Moment]) -> WindowInputs:
         frames = [moment.frame for moment in window]
         return {"video": Source(lambda side: as_source("video", frames).read(side), "window")}, {}
 
@@ -96,7 +96,7 @@ class PersonObserver(PictureObserver):
         came_into_view = np.isnan(rest[:, 1]) & ~np.isnan(posture[:, 1])
         return float(np.nanmax(np.where(came_into_view, RAISED, rest[:, 1] - posture[:, 1]), initial=0))
 
-    def clip(self, window: Sequence[Moment]) -> Clip:
+    def clip(self, window: Sequence[Moment]) -> WindowInputs:
         track = {index: moment.person for index, moment in enumerate(window) if moment.person}
         if len(track) < IN_VIEW * len(window):
             raise ClipError(NOBODY)

@@ -10,17 +10,17 @@ from typing import Any
 from gesture_jax.errors import UserError
 from gesture_jax.inference.manifest import Manifest
 from gesture_jax.inference.portable.onnx import ConversionError, to_onnx
-from gesture_jax.inference.portable.programs import Program, fusion_program, stream_program
+from gesture_jax.inference.portable.programs import Exportable, fusion_program, stream_program
 from gesture_jax.inference.portable.stablehlo import to_stablehlo
 from gesture_jax.inference.saved_model import SavedModel
-from gesture_jax.paths import atomic, write_text
+from gesture_jax.runtime.paths import atomic, write_text
 from gesture_jax.transforms.body import LAYOUTS, PALETTE
 
 log = logging.getLogger(__name__)
 
 DESCRIPTION = "export.json"
 FORMAT_VERSION = 1
-WRITERS: dict[str, Callable[[Program], dict[str, bytes]]] = {"stablehlo": to_stablehlo, "onnx": to_onnx}
+WRITERS: dict[str, Callable[[Exportable], dict[str, bytes]]] = {"stablehlo": to_stablehlo, "onnx": to_onnx}
 
 
 def export_model(model: SavedModel, out: Path, formats: Sequence[str]) -> list[str]:
@@ -29,7 +29,7 @@ def export_model(model: SavedModel, out: Path, formats: Sequence[str]) -> list[s
         raise UserError(f"{out} is in use. Export to a new or empty folder.")
     manifest, failures = model.manifest, []
 
-    def write(program: Program) -> dict[str, Any]:
+    def write(program: Exportable) -> dict[str, Any]:
         files = []
         for name in formats:
             log.info("Exporting %s as %s", program.name, name)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from gesture_jax.errors import UserError
-from gesture_jax.inference.portable.programs import Program
+from gesture_jax.inference.portable.programs import Exportable
 
 # jax2onnx declares a limit on Orbax, which it does not import, and so cannot be an ordinary dependency.
 INSTALL = "pip install 'gesture-jax[onnx]' && pip install --no-deps jax2onnx==0.20.0"
@@ -22,7 +22,7 @@ def is_installed() -> bool:
     return all(find_spec(name) for name in ("jax2onnx", "onnx", "onnx_ir", "onnxruntime"))
 
 
-def to_onnx(program: Program) -> dict[str, bytes]:
+def to_onnx(program: Exportable) -> dict[str, bytes]:
     """By file suffix, the serialised model."""
     logging.getLogger("jax2onnx").setLevel(logging.ERROR)  # it warns of each framework that is not installed
     single, trial = program.single(), program.trial_batch()

@@ -14,7 +14,7 @@ from gesture_jax.models.backend import portable
 
 
 @dataclass(frozen=True)
-class Program:
+class Exportable:
     name: str
     batched: Callable[[Any], Any]
     example: jax.ShapeDtypeStruct  # one input, without the batch axis
@@ -35,7 +35,7 @@ class Program:
         return rng.standard_normal(shape, np.float32)
 
 
-def stream_program(model: SavedModel, name: str) -> Program:
+def stream_program(model: SavedModel, name: str) -> Exportable:
     """From views to logits, in float32."""
     manifest = model.manifest
     network, example = (
@@ -43,12 +43,14 @@ def stream_program(model: SavedModel, name: str) -> Program:
         manifest.streams[name].example(manifest.modalities),
     )
     view = example.update(shape=manifest.sampler(name).views_shape[1:])
-    return Program(f"streams/{name}", lambda x: network.apply(model.streams[name], x, train=False)[0], view)
+    return Exportable(
+        f"streams/{name}", lambda x: network.apply(model.streams[name], x, train=False)[0], view
+    )
 
 
-def fusion_program(model: SavedModel) -> Program:
+def fusion_program(model: SavedModel) -> Exportable:
     """From the streams' log scores to calibrated log-probabilities."""
     fusion = model.fusion
     fuser = FUSERS[fusion.method](fusion.members)
     scores = jax.ShapeDtypeStruct((len(fusion.members), len(model.manifest.classes)), np.float32)
-    return Program("fusion", lambda x: jax.nn.log_softmax(fuser.apply(fusion.variables, x)), scores)  # type: ignore[arg-type]
+    return Exportable("fusion", lambda x: jax.nn.log_softmax(fuser.apply(fusion.variables, x)), scores)  # type: ignore[arg-type]

@@ -2,12 +2,12 @@
 
 import jax
 
-from gesture_jax.inference.portable.programs import Program
+from gesture_jax.inference.portable.programs import Exportable
 
 _PATH_FILTER = "jax_hlo_source_file_canonicalization_regex"
 
 
-def to_stablehlo(program: Program) -> dict[str, bytes]:
+def to_stablehlo(program: Exportable) -> dict[str, bytes]:
     """By file suffix: the module as portable bytecode, and the same wrapped for `jax.export.deserialize`."""
     anywhere = [jax.export.DisabledSafetyCheck.platform()]  # the module holds no platform's custom calls
     exporter = jax.export.export(jax.jit(jax.vmap(program.single())), disabled_checks=anywhere)

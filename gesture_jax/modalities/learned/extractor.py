@@ -27,7 +27,7 @@ class Learned:
     pose3d: Trained
 
     @classmethod
-    def load(cls, folder: str | Path) -> "Learned":
+    def load(cls, folder: str | Path) -> Learned:
         return _load(Path(folder), extractor_digest(folder))
 
     def __call__(self, video: Video) -> Target:

@@ -17,9 +17,9 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from gesture_jax.errors import UserError
 from gesture_jax.formats.weights import load_note, load_tree, save_tree
-from gesture_jax.limits import Positive
 from gesture_jax.modalities.learned.files import Model
 from gesture_jax.models import hourglass, pose3d, refinenet
+from gesture_jax.runtime.limits import Positive
 
 FORMAT_VERSION = 1
 SIDE_STEP = 16  # RefineNet sees frames whose sides are multiples of this
@@ -85,7 +85,7 @@ class Trained:
         save_tree(path, self.variables, note=TypeAdapter(Design).dump_json(self.design).decode())
 
     @classmethod
-    def load(cls, path: Path, model: Model) -> "Trained":
+    def load(cls, path: Path, model: Model) -> Trained:
         """The file may come from anyone, so it is checked against the network that it names."""
         variables, problem = load_tree(path), f"{path} is not a {model} that this gesture_jax can read"
         try:

@@ -12,7 +12,7 @@ from gesture_jax.modalities.person.parts import label_parts
 from gesture_jax.modalities.person.search import newcomers
 from gesture_jax.modalities.person.sighting import HIPS
 from gesture_jax.modalities.person.target import Target
-from gesture_jax.modalities.person.tracking import Track, track_target
+from gesture_jax.modalities.person.tracking import Sightings, track_target
 from gesture_jax.modalities.person.weights import DETECTOR, LANDMARKER, fetch_weights
 from gesture_jax.transforms.joints import Joints
 
@@ -27,7 +27,7 @@ class BlazePose:
     def __call__(self, video: Video) -> Target:
         return to_target(self.track(video), *video.shape[:3])
 
-    def track(self, video: Video) -> Track:
+    def track(self, video: Video) -> Sightings:
         """The target's 33 landmarks and mask in the frames where they are seen, not yet smoothed."""
         detect, look = _networks(self.weights)
         return track_target(video, partial(newcomers, detect, look), look, skip=self.skip)
@@ -44,7 +44,7 @@ def _networks(weights: str) -> tuple[Detector, Landmarker]:
     return Detector(folder / DETECTOR), Landmarker(folder / LANDMARKER)
 
 
-def to_target(track: Track, length: int, height: int, width: int) -> Target:
+def to_target(track: Sightings, length: int, height: int, width: int) -> Target:
     """Bridges the track's short gaps, smooths its joints and labels its body parts."""
     target = Target(
         parts=np.zeros((length, height, width), np.uint8),
@@ -67,7 +67,7 @@ def to_target(track: Track, length: int, height: int, width: int) -> Target:
     return target
 
 
-def to_pose(track: Track) -> Joints:
+def to_pose(track: Sightings) -> Joints:
     """The `pose` modality alone, without the cost of the body parts."""
     worlds = [
         bridged(seen, np.stack([track[frame].world for frame in seen]))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -22,7 +22,7 @@ ALIKE = 0.2  # the change of colours below which two tracks may be one person
 COLOUR_MEMORY = 0.95  # per frame
 CENTRE_WIDTH = 0.18  # the standard deviation of `centrality`, in frame widths
 
-Track = dict[int, Sighting]  # by frame
+Sightings = dict[int, Sighting]  # by frame
 Look = Callable[[Frame, Region], Sighting]
 Search = Callable[[Frame, Sequence[Sighting]], list[Sighting]]
 
@@ -30,9 +30,6 @@ Search = Callable[[Frame, Sequence[Sighting]], list[Sighting]]
 class Located(Protocol):
     @property
     def region(self) -> Region: ...
-
-
-Someone = TypeVar("Someone", bound=Located)
 
 
 class Trail:
@@ -56,7 +53,7 @@ class Trail:
         return seen
 
 
-def track_target(video: Video, search: Search, look: Look, skip: bool = False) -> Track:
+def track_target(video: Video, search: Search, look: Look, skip: bool = False) -> Sightings:
     """The sightings of the clip's target.
 
     Searching is dear, so it runs on a few frames. Whoever is most prominent in one of them is followed
@@ -65,7 +62,7 @@ def track_target(video: Video, search: Search, look: Look, skip: bool = False) -
     """
     width = video.shape[2]
     searches = math.ceil((len(video) - 1) / SEARCH_EVERY) + 1
-    tracks: list[Track] = []
+    tracks: list[Sightings] = []
     searched = 0
     for frame in np.linspace(0, len(video) - 1, searches, dtype=int).tolist():
         known = [track[frame] for track in tracks if frame in track]
@@ -94,7 +91,7 @@ def prominence(person: Located, width: int) -> float:
     return centrality(person, width) * person.region.side
 
 
-def choose(tracks: Sequence[dict[int, Someone]], width: int) -> dict[int, Someone]:
+def choose[Someone: Located](tracks: Sequence[dict[int, Someone]], width: int) -> dict[int, Someone]:
     """Each frame votes for its most prominent person. A vote for someone near the edge counts for little."""
     votes = np.zeros(len(tracks))
     for frame in set().union(*tracks):
@@ -105,10 +102,10 @@ def choose(tracks: Sequence[dict[int, Someone]], width: int) -> dict[int, Someon
 
 
 def _follow(
-    video: Video, frames: range, person: Sighting, look: Look, others: Sequence[Track], skip: bool
-) -> Track:
+    video: Video, frames: range, person: Sighting, look: Look, others: Sequence[Sightings], skip: bool
+) -> Sightings:
     """Follows a person from the first of `frames` until they are lost, or turn out to be followed already."""
-    track: Track = {}
+    track: Sightings = {}
     trail = Trail(person, look)
     last: Sighting | None = person  # in the first of the frames that are left
     while len(frames) > 1 and not trail.lost:
@@ -126,7 +123,7 @@ def _follow(
     return track
 
 
-def _add(tracks: list[Track], new: Track) -> None:
+def _add(tracks: list[Sightings], new: Sightings) -> None:
     """Joins a track to that of a look-alike who is never seen elsewhere at the same time, if there is one."""
     for track in tracks:
         apart = any(not _same(track[frame], new[frame]) for frame in track.keys() & new.keys())
@@ -157,5 +154,5 @@ def _change(a: Colours, b: Colours) -> float:
     return 1 - float(np.sqrt(a * b).sum())
 
 
-def _colours(track: Track) -> Colours:
+def _colours(track: Sightings) -> Colours:
     return np.mean([person.colours for person in track.values()], axis=0)

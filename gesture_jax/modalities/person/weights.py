@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from gesture_jax import paths
 from gesture_jax.errors import UserError
+from gesture_jax.runtime import paths
 
 DETECTOR = "pose_detection.tflite"
 LANDMARKER = "pose_landmark_full.tflite"

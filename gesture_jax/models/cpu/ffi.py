@@ -15,10 +15,10 @@ import numpy as np
 from numba import float32, int64
 from numba.types import CPointer
 
-from gesture_jax import cores
 from gesture_jax.models.convolution import Sizes
 from gesture_jax.models.cpu.compiling import compile_to_address, keep_for_good
 from gesture_jax.models.cpu.memory import address_of, call, fetch_add, helper, skip, words
+from gesture_jax.runtime import cores
 
 # Where the header's fields lie in their structures, in words of 8 bytes.
 FRAME_EXTENSION, FRAME_API, FRAME_CONTEXT, FRAME_ARGS, FRAME_RESULTS, FRAME_FUTURE = 1, 2, 3, 5, 10, 21
@@ -27,7 +27,7 @@ API_VERSION, API_SCHEDULE, API_NEW_FUTURE, API_FINISH = 4, 17, 19, 20
 
 # A job's state is the last result of its call, so it lasts until every thread has left.
 _NEXT, _JOINED, _LEFT, _API, _FUTURE, _REQUEST, _BUFFERS, _SCRATCH = 0, 1, 2, 3, 4, 5, 16, 32
-_KERNEL, _ITEMS, _THREADS, _ROOM, _TABLES, _NUMBERS = range(6)  # the call's first argument
+_KERNEL, _ITEMS, _THREADS, _SCRATCH_WORDS, _TABLES, _NUMBERS = range(6)  # the call's first argument
 
 ITEM_WORK = 2**17  # operations on vectors; less does not pay for waking a thread
 
@@ -53,7 +53,7 @@ def _work(job: int) -> int:
     plan = words(state[_BUFFERS])
     kernel, threads = words(address_of(_TARGET))[plan[_KERNEL]], plan[_THREADS]
     numbers, tables = state[_BUFFERS] + 8 * _NUMBERS, job + 8 * (_BUFFERS + 1)
-    scratch = job + 8 * (_SCRATCH + plan[_ROOM] * fetch_add(skip(state, _JOINED), 1))
+    scratch = job + 8 * (_SCRATCH + plan[_SCRATCH_WORDS] * fetch_add(skip(state, _JOINED), 1))
     item = fetch_add(skip(state, _NEXT), 1)
     while item < plan[_ITEMS]:
         call(kernel, (item, plan[_ITEMS], numbers, tables, tables + 8 * plan[_TABLES], scratch))
@@ -116,9 +116,9 @@ def _start(
             handler = jax.ffi.pycapsule(compile_to_address(_handle, [int64]))
             jax.ffi.register_ffi_target(_TARGET, handler, platform="cpu")
             _addresses[0] = compile_to_address(_work, [int64])
-    threads, room = max(1, min(items, cores.usable_cores())), scratch + -scratch % 8
-    job = jax.ShapeDtypeStruct((2 * (_SCRATCH + threads * room),), np.int32)
-    plan = [kernel, items, threads, room, len(tables), *numbers]
+    threads, scratch_words = max(1, min(items, cores.usable_cores())), scratch + -scratch % 8
+    job = jax.ShapeDtypeStruct((2 * (_SCRATCH + threads * scratch_words),), np.int32)
+    plan = [kernel, items, threads, scratch_words, len(tables), *numbers]
     run = jax.ffi.ffi_call(_TARGET, [*results, job], vmap_method="sequential", **options)
     return run(*map(_as_words, [plan, *tables]), *arrays)[:-1]
 

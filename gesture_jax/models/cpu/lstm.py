@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from einops import rearrange
 
-from gesture_jax import cores
 from gesture_jax.models.cpu.channels import power_sums
 from gesture_jax.models.cpu.convolution import kernel_gradient
 from gesture_jax.models.cpu.ffi import Kernel, share
@@ -16,6 +15,7 @@ from gesture_jax.models.cpu.memory import floats, head, helper, skip
 from gesture_jax.models.cpu.patches import Sliding
 from gesture_jax.models.cpu.strip import WIDE, strip
 from gesture_jax.models.cpu.vectors import LANES, ROWS, full, load, store, where
+from gesture_jax.runtime import cores
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

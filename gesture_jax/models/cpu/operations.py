@@ -68,7 +68,7 @@ class CpuOperations(Operations):
     def affine(self, x: Array, factor: Array, shift: Array) -> Array:
         return _on_each_device(channels.affine, x, factor, shift).astype(x.dtype)
 
-    def settled(self, x: Array) -> Array:
+    def materialize(self, x: Array) -> Array:
         return _on_each_device(opaque, x).astype(x.dtype)
 
     def lstm(self, x: Array, layers: list[Layer]) -> Array:

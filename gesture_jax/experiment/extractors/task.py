@@ -21,14 +21,14 @@ Draw = Callable[[str, np.random.Generator], Example]  # from a clip's id
 SHOWN = 8  # clips in the report
 
 
-class Scores(NamedTuple):
+class Assessment(NamedTuple):
     figures: dict[str, Any]  # the headline first
     baseline: dict[str, Any]  # its `method`, and the same figures
     pictures: dict[str, Picture]  # by clip: the labels, beside what the network says
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lesson(ABC):
+class ExtractorTask(ABC):
     """Its fields are settings. It makes a network's examples, and scores the trained network."""
 
     modalities: ClassVar[tuple[str, ...]]
@@ -62,7 +62,9 @@ class Lesson(ABC):
     def examples(self, dataset: Dataset) -> Draw: ...
 
     @abstractmethod
-    def score(self, network: Trained, dataset: Dataset, train: Sequence[str], test: Sequence[str]) -> Scores:
+    def score(
+        self, network: Trained, dataset: Dataset, train: Sequence[str], test: Sequence[str]
+    ) -> Assessment:
         """The baseline sees the `train` clips."""
 
 

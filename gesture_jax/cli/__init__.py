@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gesture_jax.errors import Preempted, UserError
-from gesture_jax.paths import cache_dir
+from gesture_jax.runtime.paths import cache_dir
 
 _OVERRIDE = "--config."
 _CONFIG_HELP = """\
@@ -53,7 +53,7 @@ def parse_with_config(parser: argparse.ArgumentParser, argv: Sequence[str] | Non
 
 def search_current_folder_last() -> None:
     """Lets configs name the user's own modules, without their `configs` or `data_builders` hiding ours."""
-    ours, here = str(Path(__file__).resolve().parents[1]), str(Path.cwd())
+    ours, here = str(Path(__file__).resolve().parents[2]), str(Path.cwd())
     if here != ours:
         sys.path[:] = dict.fromkeys([*(entry for entry in sys.path if entry not in ("", here)), ours, here])
 

@@ -8,11 +8,9 @@ import itertools
 import json
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from gesture_jax.errors import UserError
-
-T = TypeVar("T")
 
 FOREVER = 365 * 24 * 3600 * 1000  # ms. A slow host is no error, and heartbeats find a dead one.
 _CHUNK = 2**22  # bytes
@@ -45,7 +43,7 @@ def progress_bar(**options: Any) -> Any:
     return tqdm(**options, mininterval=1, **{} if is_first() else {"disable": True})
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Waits for all hosts, and returns each one's small JSON value."""
     if count() == 1:
         return [value]
@@ -65,7 +63,7 @@ def agree(what: str, value: object) -> None:
         raise UserError(f"Host {odd[0]} has other {what} than host 0. Give all the same command and files.")
 
 
-def from_first(action: Callable[[], T]) -> T:
+def from_first[T](action: Callable[[], T]) -> T:
     """Runs `action` on the first host. All get its result: lists and dictionaries of scalars and arrays."""
     if count() == 1:
         return action()

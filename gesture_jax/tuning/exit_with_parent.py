@@ -1,4 +1,4 @@
-"""`tether.py PARENT COMMAND...` becomes COMMAND, which gets SIGTERM if the process PARENT is killed."""
+"""Given `PARENT COMMAND...`, becomes COMMAND, which gets SIGTERM if the process PARENT is killed."""
 
 import ctypes
 import os

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from gesture_jax import remote
 from gesture_jax.errors import UserError
+from gesture_jax.runtime import remote
 
 
 def cache_dir() -> Path:
