@@ -1,16 +1,15 @@
 """BlazePose's detector and landmark network under LiteRT, decoded as MediaPipe's graphs do."""
 
 import math
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 from jaxtyping import Float, UInt8
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
+from gesture_jax.modalities.litert import Network, anchors, crop, mapped
 from gesture_jax.modalities.person.sighting import (
     EARS,
     NOSE,
@@ -35,35 +34,17 @@ class Detection(NamedTuple):
     region: Region
 
 
-class _Network:
-    def __init__(self, path: Path) -> None:
-        self._interpreter = Interpreter(model_content=path.read_bytes(), num_threads=1)
-        self._interpreter.allocate_tensors()
-        (self._input,) = self._interpreter.get_input_details()
-        self._outputs = self._interpreter.get_output_details()
-
-    def _run(self, image: Float[np.ndarray, "size size 3"]) -> list[np.ndarray]:
-        self._interpreter.set_tensor(self._input["index"], image[None])
-        self._interpreter.invoke()
-        return [self._interpreter.get_tensor(output["index"])[0] for output in self._outputs]
-
-
-def _anchors(size: int, stride: int, per_cell: int) -> Float[np.ndarray, "anchors 2"]:
-    centres = np.arange(stride / 2, size, stride)
-    return np.stack(np.meshgrid(centres, centres), axis=-1).reshape(-1, 2).repeat(per_cell, axis=0)
-
-
-class Detector(_Network):
+class Detector(Network):
     """Proposes people in one tile of a frame."""
 
     SIZE = 224
-    ANCHORS = np.concatenate([_anchors(SIZE, 8, 2), _anchors(SIZE, 16, 2), _anchors(SIZE, 32, 6)])
+    ANCHORS = np.concatenate([anchors(SIZE, 8, 2), anchors(SIZE, 16, 2), anchors(SIZE, 32, 6)])
     MIN_SCORE = 0.3  # generous, since the landmark network has the last word
 
     def __call__(self, frame: Frame, tile: Region) -> list[Detection]:
         to_frame = tile.to_frame(self.SIZE)
-        boxes, logits = self._run(
-            _crop(frame, to_frame, self.SIZE, cv2.BORDER_CONSTANT) / np.float32(127.5) - 1
+        boxes, logits = self.run(
+            crop(frame, to_frame, self.SIZE, cv2.BORDER_CONSTANT) / np.float32(127.5) - 1
         )
         scores = expit(logits[:, 0])
         likely = scores > self.MIN_SCORE
@@ -74,23 +55,23 @@ class Detector(_Network):
         while scores.any():  # average the proposals that share the best one's face
             best = scores.argmax()
             same_face = np.linalg.norm(points[:, 0] - points[best, 0], axis=1) <= face_widths[best] / 2
-            face, hips, top = _mapped(np.average(points, axis=0, weights=scores * same_face), to_frame)
+            face, hips, top = mapped(np.average(points, axis=0, weights=scores * same_face), to_frame)
             detections.append(Detection(float(scores[best]), face, _around(hips, top)))
             scores = scores * ~same_face
         return detections
 
 
-class Landmarker(_Network):
+class Landmarker(Network):
     """Describes the person in a region of a frame."""
 
     SIZE = 256
 
     def __call__(self, frame: Frame, region: Region) -> Sighting:
         to_frame = region.to_frame(self.SIZE)
-        image = _crop(frame, to_frame, self.SIZE, cv2.BORDER_REPLICATE)
-        landmarks, presence, mask_logits, heat, world = self._run(image / np.float32(255))
+        image = crop(frame, to_frame, self.SIZE, cv2.BORDER_REPLICATE)
+        landmarks, presence, mask_logits, heat, world = self.run(image / np.float32(255))
         points, peaks = _refined(landmarks.reshape(39, 5)[:, :2] / self.SIZE, heat)
-        pixels = _mapped(points * self.SIZE, to_frame)
+        pixels = mapped(points * self.SIZE, to_frame)
         world = world.reshape(39, 3)[:33]
         world[:, :2] = world[:, :2] @ to_frame[:, :2].T * self.SIZE / region.side  # undo the region's turn
         matte = (16 * mask_logits[..., 0] + 128).clip(0, 255).astype(np.uint8)
@@ -104,15 +85,6 @@ class Landmarker(_Network):
             matte=matte,
             matte_to_frame=to_frame,
         )
-
-
-def _crop(frame: Frame, to_frame: Affine, size: int, border: int) -> Frame:
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(frame, to_frame, (size, size), flags=flags, borderMode=border)
-
-
-def _mapped(points: Float[np.ndarray, "n 2"], affine: Affine) -> Float[np.ndarray, "n 2"]:
-    return points @ affine[:, :2].T + affine[:, 2]
 
 
 def _around(hips: Point, top: Point) -> Region:
@@ -143,7 +115,7 @@ def _refined(
 def _colours(frame: Frame, matte: UInt8[np.ndarray, "size size"], to_frame: Affine) -> Colours:
     """A blurred histogram of height on the body, colour ratios and brightness. Exposure changes it little."""
     points = 2 * np.argwhere(matte[::2, ::2] > 127)[:, ::-1]
-    x, y = _mapped(points, to_frame).astype(int).T
+    x, y = mapped(points, to_frame).astype(int).T
     inside = (x >= 0) & (x < frame.shape[1]) & (y >= 0) & (y < frame.shape[0])
     if not inside.any():
         return np.zeros(math.prod(COLOUR_BINS), np.float32)
