@@ -2,14 +2,13 @@
 
 import argparse
 import ctypes
-import logging
 import os
 import platform
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from gesture_jax.errors import Preempted, UserError
+from gesture_jax.cli.running import run as run
 from gesture_jax.runtime.paths import cache_dir
 
 _OVERRIDE = "--config."
@@ -74,20 +73,3 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h
         for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):
             ctypes.CDLL(None).mallopt(option, value)
-
-
-def run(command: Callable[[], int | None]) -> None:
-    """Runs a command with logs on standard error. A user's mistake ends it with one message."""
-    logger = logging.getLogger("gesture_jax")
-    logger.handlers, logger.propagate = [logging.StreamHandler()], False
-    logger.setLevel(logging.INFO)
-    try:
-        sys.exit(command())
-    except (UserError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except Preempted as notice:
-        print(notice, file=sys.stderr)
-        sys.exit(notice.EXIT_CODE)
-    except KeyboardInterrupt:
-        print("\nInterrupted.", file=sys.stderr)
-        sys.exit(130)
