@@ -30,6 +30,7 @@ from data_builders.hudaact import Hudaact
 from data_builders.isogd import Isogd
 from data_builders.msr_daily import MsrDaily
 from data_builders.ntu_rgbd import NtuRgbd
+from data_builders.shrec17 import Shrec17
 from data_builders.utd_mhad import UtdMhad
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.config import load_settings
@@ -325,6 +326,29 @@ def test_hudaact(tmp_path):
         assert_holds(dataset, clip.id, modality)
     assert sizes(Hudaact, "cross_subject", dataset.clips) == [(1, 0, 2)]
     assert sizes(Hudaact, "leave_one_subject_out", dataset.clips) == [(2, 0, 1)] * 3
+
+
+def test_shrec17(tmp_path):
+    joints = joint_frames(4, 22)
+    rows = "".join(" ".join(map(str, frame.flat)) + "\r\n" for frame in joints)
+    for take in ("gesture_8/finger_2/subject_20/essai_1", "gesture_14/finger_1/subject_3/essai_10"):
+        write(tmp_path / "HandGestureDataset_SHREC2017" / take / "skeletons_world.txt", rows)
+    write(tmp_path / "train_gestures.txt", "8 2 20 1 8 16 4\n1 1 2 1 1 1 77\n")
+    with pytest.raises(UserError, match=r"essai_10.* neither"):
+        Shrec17.find_clips(str(tmp_path))
+    write(tmp_path / "test_gestures.txt", "14 1 3 10 14 27 4\n")
+    clips = Shrec17.find_clips(str(tmp_path))
+    np.testing.assert_allclose(clips[0].inputs["skeleton"].read(), joints, atol=1e-6)
+    for protocol, labels in {
+        "14_gestures": ["swipe_left", "shake"],
+        "28_gestures": ["swipe_left_whole_hand", "shake_one_finger"],
+    }.items():
+        (fold,) = Shrec17.PROTOCOLS[protocol](clips)
+        assert [(clip.label, clip.subject) for clip in (*fold.train, *fold.test)] == [
+            (labels[0], 20),
+            (labels[1], 3),
+        ]
+        assert set(labels) <= set(Shrec17.CLASSES)
 
 
 def test_a_stream_without_its_files_is_refused(tmp_path):

@@ -1,4 +1,7 @@
-"""Reads the Kinect formats of MSRDailyActivity3D, G3D and NTU RGB+D. A frame without a body is NaN."""
+"""Reads the depth cameras' formats of MSRDailyActivity3D, G3D, NTU RGB+D and SHREC'17.
+
+A frame without a body is NaN.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,7 +14,7 @@ from gesture_jax.errors import ClipError
 from gesture_jax.formats.frames import check_size, frame_files, read_each, reading, stride
 from gesture_jax.formats.images import read_grey_images
 
-_V1_JOINTS, _V2_JOINTS = 20, 25
+_V1_JOINTS, _V2_JOINTS, _HAND_JOINTS = 20, 25, 22
 _G3D_INVALID = 65500
 
 
@@ -82,6 +85,14 @@ def read_msr_skeleton(path: Path) -> np.ndarray:
                 nearest = 0 if last is None else np.nansum((bodies - last) ** 2, axis=(1, 2)).argmin()
                 frame[:] = last = bodies[nearest]
     return joints
+
+
+def read_shrec_skeleton(path: Path) -> np.ndarray:
+    """Metres. Each line holds one frame of a hand."""
+    with reading(path, "a SHREC'17 skeleton", ValueError):
+        rows = np.loadtxt(path, ndmin=2)
+        check_size(path.name, len(rows))
+        return rows.reshape(len(rows), _HAND_JOINTS, 3)
 
 
 def read_ntu_skeleton(path: Path) -> np.ndarray:
