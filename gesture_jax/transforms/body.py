@@ -3,17 +3,12 @@
 Joints are in metres: x to the right of the image, y up, z away from the camera.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
 
+from gesture_jax.runtime.registry import Registry
+from gesture_jax.transforms.layout import Layout, other_side
 
-def other_side(names: Sequence[str]) -> list[int]:
-    """For each name, the index of its twin on the other side of the body, or its own."""
-    twin = {"left": "right", "right": "left"}
-    return [names.index("_".join(twin.get(word, word) for word in name.split("_"))) for name in names]
-
+__all__ = ["LAYOUTS", "PALETTE", "PARTS", "Layout", "other_side"]
 
 _PART_COLOURS = {
     "background": (0, 0, 0),
@@ -34,26 +29,28 @@ PARTS = tuple(_PART_COLOURS)  # a part's label is its index here
 PALETTE = np.array(list(_PART_COLOURS.values()), np.uint8)
 
 
-@dataclass(frozen=True)
-class Layout:
-    """A skeleton's joints in their stored order, each with its parent. The root is its own parent."""
-
-    joints: tuple[str, ...]
-    parents: tuple[int, ...]
-
-    @classmethod
-    def of(cls, **parents: str) -> Layout:
-        joints = tuple(parents)
-        return cls(joints, tuple(joints.index(parent) for parent in parents.values()))
-
-    @property
-    def root(self) -> int:
-        return next(joint for joint, parent in enumerate(self.parents) if joint == parent)
+def _chain(base: str, *joints: str) -> dict[str, str]:
+    return dict(zip(joints, [base, *joints], strict=False))
 
 
 def _limb(side: str, base: str, *joints: str) -> dict[str, str]:
-    names = [f"{side}_{joint}" for joint in joints]
-    return dict(zip(names, [base, *names], strict=False))
+    return _chain(base, *(f"{side}_{joint}" for joint in joints))
+
+
+def _pairs(**parents: str) -> dict[str, str]:
+    """Each joint on the left, then on the right. A parent that is among them is on the same side."""
+    return {
+        f"{side}_{joint}": f"{side}_{parent}" if parent in parents else parent
+        for joint, parent in parents.items()
+        for side in ("left", "right")
+    }
+
+
+def hand(side: str = "", palm: str = "wrist") -> dict[str, str]:
+    """The four joints of each finger from base to tip, thumb first."""
+    prefix, fingers = side and f"{side}_", ("thumb", "index", "middle", "ring", "little")
+    chains = (_chain(prefix + palm, *(f"{prefix}{finger}{n}" for n in range(1, 5))) for finger in fingers)
+    return {joint: parent for chain in chains for joint, parent in chain.items()}
 
 
 _KINECT_LIMBS = {
@@ -63,8 +60,10 @@ _KINECT_LIMBS = {
     **_limb("right", "pelvis", "hip", "knee", "ankle", "foot"),
 }
 
-LAYOUTS = {
-    "h36m": Layout.of(
+LAYOUTS = Registry[Layout](
+    "layout",
+    Layout.of(
+        "h36m",
         pelvis="pelvis",
         **_limb("right", "pelvis", "hip", "knee", "ankle"),
         **_limb("left", "pelvis", "hip", "knee", "ankle"),
@@ -75,21 +74,24 @@ LAYOUTS = {
         **_limb("left", "thorax", "shoulder", "elbow", "wrist"),
         **_limb("right", "thorax", "shoulder", "elbow", "wrist"),
     ),
-    "utd_mhad": Layout.of(
+    Layout.of(
+        "utd_mhad",
         head="thorax",
         thorax="spine",
         spine="pelvis",
         pelvis="pelvis",
         **_KINECT_LIMBS,
     ),
-    "kinect_v1": Layout.of(
+    Layout.of(
+        "kinect_v1",
         pelvis="pelvis",
         spine="pelvis",
         thorax="spine",
         head="thorax",
         **_KINECT_LIMBS,
     ),
-    "kinect_v2": Layout.of(
+    Layout.of(
+        "kinect_v2",
         pelvis="pelvis",
         spine="pelvis",
         neck="thorax",
@@ -101,4 +103,42 @@ LAYOUTS = {
         right_hand_tip="right_hand",
         right_thumb="right_hand",
     ),
-}
+    Layout.of(
+        "coco17",
+        nose="nose",
+        **_pairs(
+            eye="nose",
+            ear="eye",
+            shoulder="nose",
+            elbow="shoulder",
+            wrist="elbow",
+            hip="shoulder",
+            knee="hip",
+            ankle="knee",
+        ),
+    ),
+    Layout.of(
+        "mediapipe33",
+        nose="nose",
+        **_limb("left", "nose", "eye_inner", "eye", "eye_outer"),
+        **_limb("right", "nose", "eye_inner", "eye", "eye_outer"),
+        left_ear="left_eye_outer",
+        right_ear="right_eye_outer",
+        **_pairs(
+            mouth="nose",
+            shoulder="nose",
+            elbow="shoulder",
+            wrist="elbow",
+            little="wrist",
+            index="wrist",
+            thumb="wrist",
+            hip="shoulder",
+            knee="hip",
+            ankle="knee",
+            heel="ankle",
+            toe="ankle",
+        ),
+    ),
+    Layout.of("hand21", wrist="wrist", **hand()),
+    Layout.of("shrec22", wrist="wrist", palm="wrist", **hand(palm="palm") | {"thumb1": "wrist"}),
+)

@@ -1,0 +1,36 @@
+"""The objects that configs and saved models know by name: ours, the caller's, and other packages'."""
+
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+
+GROUP = "gesture_jax"  # of the entry points. Each is a module that registers its objects when it is imported.
+
+
+@cache
+def _load_installed() -> None:
+    for entry in entry_points(group=GROUP):
+        entry.load()
+
+
+class Unregistered(ValueError):
+    """A name stands for nothing in this process."""
+
+
+class Registry[T](dict[str, T]):
+    """A name is only ever looked up. Nothing is imported because a file names it."""
+
+    def __init__(self, kind: str, *objects: Any, **named: T) -> None:
+        super().__init__({each.name: each for each in objects}, **named)
+        self.kind = kind
+
+    def __missing__(self, name: str) -> T:
+        _load_installed()
+        if name in self:
+            return self[name]
+        raise Unregistered(f"there is no {self.kind} {name!r}; choose from {', '.join(self)}")
+
+    def complete(self) -> "Registry[T]":
+        """With the objects of all installed packages."""
+        _load_installed()
+        return self
