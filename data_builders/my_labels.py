@@ -11,7 +11,7 @@ from gesture_jax.data.clip import Clip
 from gesture_jax.data.files import source_folder
 from gesture_jax.data.protocols import given_splits
 from gesture_jax.errors import ClipError, UserError
-from gesture_jax.formats.images import read_grey_images
+from gesture_jax.formats.images import read_grey_images, read_images
 from gesture_jax.formats.readers import read_clip, read_skeleton
 from gesture_jax.formats.video import VIDEO_SUFFIXES
 from gesture_jax.modalities.person.target import Target
@@ -51,7 +51,8 @@ def _inputs(folder: Path) -> dict[str, Source]:
     if videos:
         # A dataset's identity follows the video alone, so that stands for the labels too.
         labels = " ".join(Source.file(path, read_clip).fingerprint() for path in (masks, joints))
-        inputs["video"] = Source(partial(read_clip, videos[0]), labels, videos[0])
+        read = read_images if frames.is_dir() else read_clip  # one picture is enough to learn from
+        inputs["video"] = Source(partial(read, videos[0]), labels, videos[0])
         inputs["target"] = Source(partial(_read_target, masks, joints), labels)
     return inputs
 

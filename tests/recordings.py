@@ -51,6 +51,22 @@ def write_video(path, frames, codec="mpeg4", pixels="yuv420p", times=None, audio
     return path
 
 
+def remux(source, path, cover=None):
+    """Copies a film's packets into another container, after a `cover` picture as a track of its own."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(source)) as old, av.open(str(path), "w") as new:
+        if cover is not None:
+            still = new.add_stream("mjpeg", 10, height=len(cover), width=cover.shape[1], pix_fmt="yuvj420p")
+        stream = new.add_stream_from_template(old.streams.video[0])
+        if cover is not None:
+            new.mux([*still.encode(av.VideoFrame.from_ndarray(cover, "rgb24")), *still.encode()])
+        for packet in old.demux(video=0):
+            if packet.size:
+                packet.stream = stream
+                new.mux(packet)
+    return path
+
+
 def write_images(folder, frames, name="{}.png", numbers=None):
     folder.mkdir(parents=True, exist_ok=True)
     for number, frame in zip(numbers or range(1, len(frames) + 1), frames, strict=True):

@@ -72,16 +72,16 @@ def test_too_few_classes(tmp_path, names):
 @pytest.mark.parametrize(
     "text",
     [
-        "path,label,subject\nclips/Añ 1.avi,wave,007\nclips/2.avi,NA,7\n",
-        "\ufeffPath;LABEL; Subject ;\r\n;;;\r\nclips\\Añ 1.avi;wave;007;\r\n\r\nclips\\2.avi; NA ;7;\r\n",
-        "Title, 1\n\nnote\tsubject\tlabel\tpath\nx\t007\twave\tCLIPS/añ 1.AVI\n\t7\tNA\t./clips/2.avi",
-        'sep=,\r"path","label","subject","note"\r"clips/Añ 1.avi", "wave","007","a,\rb"\rclips/2.avi,NA,7\r',
+        "path,label,subject\nclips/Añ 1.avi,wave,s7\nclips/2.avi,NA,7\n",
+        "\ufeffPath;LABEL; Subject ;\r\n;;;\r\nclips\\Añ 1.avi;wave;s7;\r\n\r\nclips\\2.avi; NA ;7;\r\n",
+        "Title, 1\n\nnote\tsubject\tlabel\tpath\nx\ts7\twave\tCLIPS/añ 1.AVI\n\t7\tNA\t./clips/2.avi",
+        'sep=,\r"path","label","subject","note"\r"clips/Añ 1.avi", "wave","s7","a,\rb"\rclips/2.avi,NA,7\r',
     ],
 )
 def test_sheets_as_they_are_saved(tmp_path, text):
     record(tmp_path, "clips/Añ 1.avi", "clips/2.avi")
     sheet = write(tmp_path / "clips.csv", text)
-    assert found(sheet, "label", "subject") == [("wave", "007"), ("NA", "7")]
+    assert found(sheet, "label", "subject") == [("wave", "s7"), ("NA", "7")]
     for seed, (inputs,) in enumerate(found(sheet, "inputs")):
         assert_same_film(inputs["video"].read(), film(2, seed=seed))
 
@@ -89,7 +89,7 @@ def test_sheets_as_they_are_saved(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("file,class\na.avi,a", "columns path and label"),
+        ("file,class\na.avi,a", "columns label, and path or depth or skeleton"),
         ("path,label,label\na.avi,a,b", "two columns named label"),
         ("path,label\né.avi,a".encode("cp1252"), "not UTF-8"),
         ("path,label\n\n,a", "Line 3 .* names no file"),
@@ -99,10 +99,15 @@ def test_sheets_as_they_are_saved(tmp_path, text):
         ("path,label,split\na.avi,a,train\na.avi,a,test", "same recording is listed twice"),
         ("path,label,start,end\na.avi,a,2,1", "end is not after"),
         ("path,label,start\na.avi,a,-1", "'-1' is not a time"),
-        ("path,label,start,depth\na.avi,a,1,a.npy", "cut only videos"),
+        ('path,label,start\na.avi,a,"1,234.5"', "is not a time"),
+        ("path,label\na.avi,a\nb.avi,#N/A", "Line 3 .* label is a formula without a result"),
+        ("path,label\na.npy,a", "name that column skeleton"),
+        ("path,label,fps\na.avi,a,0", "its fps is '0'"),
+        ("path,label\na.avi,a\na.avi,b", "listed twice, as 'a' and as 'b'"),
     ],
 )
 def test_bad_sheets(tmp_path, text, cause):
+    write(tmp_path / "a.avi")
     with pytest.raises(UserError, match=cause):
         found(write(tmp_path / "clips.csv", text))
 

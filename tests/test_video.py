@@ -9,12 +9,15 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from recordings import assert_same_film, film, write, write_images, write_video
+from recordings import assert_same_film, film, remux, write, write_images, write_video
 
 from gesture_jax.errors import AccessError, ClipError
+from gesture_jax.formats import container, display
 from gesture_jax.formats import frames as limits
-from gesture_jax.formats.readers import read_clip
-from gesture_jax.formats.video import Span, read_video
+from gesture_jax.formats.readers import length, read_clip, read_depth
+from gesture_jax.formats.revisions import misread_by_first_release
+from gesture_jax.formats.timing import even_grid
+from gesture_jax.formats.video import Span, read_video, stream_video
 
 FILM = film()
 
@@ -44,6 +47,7 @@ def bt709(stream):
 )
 def test_containers_and_codecs(tmp_path, name, form):
     assert_same_film(read_clip(write_video(tmp_path / name, FILM, **form)), FILM)
+    assert not misread_by_first_release("video", tmp_path / name)
 
 
 def test_gif(tmp_path):
@@ -93,7 +97,7 @@ def test_greyscale(tmp_path):
     assert_same_film(read_clip(path), np.stack([grey] * 3, -1))
 
 
-@pytest.mark.parametrize(("count", "height", "width"), [(1, 48, 64), (2, 64, 48), (3, 47, 65)])
+@pytest.mark.parametrize(("count", "height", "width"), [(2, 64, 48), (3, 47, 65)])
 def test_few_frames_and_odd_sizes(tmp_path, count, height, width):
     frames = film(count, height, width)
     assert_same_film(read_clip(write_video(tmp_path / "a.webm", frames, "libvpx-vp9")), frames)
@@ -123,6 +127,9 @@ def test_hdr_is_brought_to_standard_range(tmp_path):
     frames = read_clip(write_video(tmp_path / "a.mov", mixture, "libx265", "yuv420p10le", prepare=hlg))
     red, green, _ = frames.mean(axis=(0, 1, 2))
     assert red / green > 1.15 * 170 / 90
+    set_up = display._tone_mapper.cache_info().misses
+    np.testing.assert_array_equal(read_clip(tmp_path / "a.mov"), frames)
+    assert display._tone_mapper.cache_info().misses == set_up
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts"])
@@ -134,6 +141,7 @@ def test_a_span(tmp_path, name):
     )
     assert_same_film(read_video(path, span=Span(1.7, 2.5)), long[17:25], noise=3)
     assert_same_film(read_video(path, span=Span(3.5, 9)), long[35:], noise=3)
+    assert length("video", path) == pytest.approx(4, abs=0.01)
     with pytest.raises(ClipError, match="no frames from 5 s"):
         read_video(path, span=Span(5))
 
@@ -143,8 +151,10 @@ def test_a_span(tmp_path, name):
 )
 def test_a_truncated_video_is_refused(tmp_path, name, muxing):
     data = write_video(tmp_path / name, film(40), "mjpeg", "yuvj420p", **muxing).read_bytes()
-    with pytest.raises(ClipError, match=rf"{name} (is truncated|cannot be read)"):
-        read_clip(write(tmp_path / name, data[: len(data) * 6 // 10]))
+    path = write(tmp_path / name, data[: len(data) * 6 // 10])
+    for read in (read_clip, lambda path: next(stream_video(path))):
+        with pytest.raises(ClipError, match=rf"{name} (is truncated|cannot be read)"):
+            read(path)
 
 
 def test_a_torn_last_frame_is_left_out(tmp_path):
@@ -171,7 +181,7 @@ def test_an_absent_file_may_come_back(tmp_path):
 def test_limits_are_checked_before_decoding(tmp_path, monkeypatch):
     path = write_video(tmp_path / "a.avi", np.zeros((limits.MAX_FRAMES + 1, 16, 16, 3), np.uint8))
     assert len(read_video(path, span=Span(500, 501))) == 10
-    monkeypatch.setattr("gesture_jax.formats.video._decode", None)
+    monkeypatch.setattr("gesture_jax.formats.container.Film.frames", None)
     with pytest.raises(ClipError, match="more than 6000 frames"):
         read_clip(path)
     monkeypatch.setattr(limits, "MAX_PIXELS", 100)
@@ -193,13 +203,16 @@ def test_a_folder_of_frames(tmp_path, name):
         write(tmp_path / litter, "junk")
     assert_same_film(read_clip(tmp_path), FILM)
     assert read_clip(tmp_path, 24).shape == (12, 24, 32, 3)
+    assert not misread_by_first_release("video", tmp_path)
 
 
 def test_photos_are_turned_upright(tmp_path):
     exif, data = Image.Exif(), io.BytesIO()
     exif[274] = 6
     Image.fromarray(np.rot90(FILM[0])).save(data, "jpeg", exif=exif, quality=95)
-    assert_same_film(read_clip(write(tmp_path / "1.jpg", data.getvalue()).parent), FILM[:1])
+    for name in ("1.jpg", "2.jpg"):
+        write(tmp_path / name, data.getvalue())
+    assert_same_film(read_clip(tmp_path), FILM[[0, 0]])
 
 
 def test_a_folder_can_do_without_a_few_frames(tmp_path):
@@ -208,6 +221,139 @@ def test_a_folder_can_do_without_a_few_frames(tmp_path):
     write(tmp_path / "5.png", "junk")
     with pytest.raises(ClipError, match=r"5\.png is damaged"):
         read_clip(tmp_path)
+
+
+def streamed(path):
+    return np.array([frame for _, frame in stream_video(path)])
+
+
+def joined(path, *parts, gop=250):
+    """A transport stream as `cat` makes it, whose clock starts again with each part."""
+
+    def prepare(stream):
+        stream.codec_context.gop_size = gop
+
+    return write(path, b"".join(write_video(path, p, "libx264", prepare=prepare).read_bytes() for p in parts))
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.mov"])
+def test_a_cover_is_not_the_film(tmp_path, name):
+    plain = write_video(tmp_path / "plain.mp4", FILM, "libx264")
+    path = remux(plain, tmp_path / name, cover=film(1, 96, 96)[0])
+    assert_same_film(read_clip(path), FILM)
+    assert_same_film(streamed(path), FILM)
+    assert misread_by_first_release("video", path)
+
+
+def test_a_picture_that_changes_shape_keeps_its_proportions(tmp_path):
+    wide, narrow = film(12), film(12, seed=9)[:, :, 20:44]
+    bordered = np.pad(narrow, ((0, 0), (0, 0), (20, 20), (0, 0)))
+    turned = joined(tmp_path / "a.ts", wide, narrow)
+    assert_same_film(read_clip(turned), np.concatenate([wide, bordered]))
+    assert_same_film(streamed(turned), np.concatenate([wide, bordered]))
+    assert_same_film(read_clip(joined(tmp_path / "b.ts", narrow, wide)), np.concatenate([bordered, wide]))
+    assert misread_by_first_release("video", turned)
+    assert read_clip(tmp_path / "b.ts", 24).shape == (24, 24, 32, 3)
+    sharper = joined(tmp_path / "c.ts", wide, film(12, 96, 128))
+    assert_same_film(read_clip(sharper), np.concatenate([wide, wide]))
+
+
+def test_one_frame_is_too_short(tmp_path):
+    video = write_video(tmp_path / "one.mp4", FILM[:1], "libx264")
+    folder = write_images(tmp_path / "frames", FILM[:1])
+    whole = write_video(tmp_path / "whole.mp4", FILM)
+    for read in (
+        lambda: read_clip(video),
+        lambda: streamed(video),
+        lambda: read_depth(video),
+        lambda: read_clip(folder),
+        lambda: read_clip(folder / "1.png"),
+        lambda: read_clip(whole, span=Span(0.3, 0.35)),
+    ):
+        with pytest.raises(ClipError, match="too short"):
+            read()
+
+
+@pytest.mark.parametrize("rates", [(30, 20), (20, 30), (30, 60, 30), (30, 24), (25, 30, 15), (30, 27)])
+def test_a_changing_rate_gives_an_even_grid(rates):
+    times = np.concatenate([2 * part + np.arange(2 * rate) / rate for part, rate in enumerate(rates)])
+    shown = times[even_grid(times.round(3))]
+    interval = times[-1] / (len(shown) - 1)
+    assert min(abs(interval * rate - 1) for rate in rates) < 0.06
+    assert np.abs(shown - interval * np.arange(len(shown))).max() < 1 / min(rates)  # it is on screen
+
+
+@pytest.mark.parametrize("rate", [23.976, 29.97, 60, 240, 1000])
+def test_a_constant_rate_keeps_each_frame_once(rate):
+    assert even_grid((np.arange(500) / rate).round(3)).tolist() == list(range(500))
+
+
+def test_a_burst_in_a_file_is_thinned(tmp_path):
+    times = [0, 100, 200, 250, 300, 350, 400, 500, 600, 700, 800, 900]
+    path = write_video(tmp_path / "a.mkv", FILM, "libx264", times=times)
+    assert_same_film(read_clip(path), FILM[[0, 1, 2, 4, 6, 7, 8, 9, 10, 11]])
+    assert misread_by_first_release("video", path)
+
+
+def test_spans_of_a_transport_stream_skip_what_comes_before(tmp_path, monkeypatch):
+    long = np.concatenate([film(40, seed=seed) for seed in range(15)])
+    path, seen = joined(tmp_path / "a.mts", long, gop=25), []
+    packets = container.Film.packets
+    monkeypatch.setattr(
+        container.Film, "packets", lambda *args: (seen.append(p) or p for p in packets(*args))
+    )
+    for start in (3, 249, 250, 251, 480, 590):
+        seen.clear()
+        assert_same_film(read_video(path, span=Span(start / 10, start / 10 + 1)), long[start : start + 10])
+        assert len(seen) < 150
+    restarting = joined(tmp_path / "b.ts", long[:200], long[200:], gop=25)
+    for start in (50, 195, 300):
+        assert_same_film(
+            read_video(restarting, span=Span(start / 10, start / 10 + 1)), long[start : start + 10]
+        )
+    assert length("video", restarting) == pytest.approx(60, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("colour", "others"),
+    [
+        ("img_{:05d}.jpg", ["flow_x_{:05d}.jpg", "flow_y_{:05d}.jpg"]),
+        ("{}.jpg", ["x_{}.jpg", "y_{}.jpg"]),
+        ("{:03d}.jpg", ["{:03d}.png"]),
+        ("{}_rgb.png", ["{}_depth.png"]),
+    ],
+)
+def test_other_pictures_beside_the_frames_are_left_out(tmp_path, colour, others):
+    write_images(tmp_path, FILM, colour)
+    write_images(tmp_path, film(1, 20, 20), "cover.jpg")
+    for name in others:
+        write_images(tmp_path, FILM[..., 0], name)
+    assert_same_film(read_clip(tmp_path), FILM)
+    assert misread_by_first_release("video", tmp_path)
+    if len(others) == 1:
+        np.testing.assert_array_equal(read_depth(tmp_path), FILM[..., 0])
+
+
+@pytest.mark.parametrize(
+    "names", [("left_{}.png", "right_{}.png"), ("cam1_{}.png", "cam2_{}.png"), ("{}_c1.png", "{}_c2.png")]
+)
+def test_two_colour_series_are_refused(tmp_path, names):
+    for name in names:
+        write_images(tmp_path, FILM, name)
+    with pytest.raises(ClipError, match="several series of frames"):
+        read_clip(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"12-00-{n // 4:02d}_{n % 4 * 250:03d}" for n in range(12)],
+        [f"{1305031102 + n / 4:.6f}" for n in range(12)],
+        [f"shot {letter}" for letter in "abcdefghijkl"],
+    ],
+)
+def test_frames_named_by_time_or_letter_are_one_series(tmp_path, names):
+    assert_same_film(read_clip(write_images(tmp_path, FILM, numbers=names)), FILM)
 
 
 def test_real_videos_match_opencv(shared):

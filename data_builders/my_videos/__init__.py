@@ -1,9 +1,10 @@
-"""The user's own recordings: a folder for each class, or a CSV file."""
+"""The user's own recordings: a folder for each class, a table, or an annotation pickle."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from data_builders.my_videos.annotations import PICKLE, list_annotations
 from data_builders.my_videos.copies import mark_copies
 from data_builders.my_videos.folders import list_folders
 from data_builders.my_videos.listing import HELP, as_clips
@@ -36,9 +37,12 @@ class MyVideos(GestureBuilder):
     @classmethod
     def find_clips(cls, source: str) -> list[Clip]:
         path = Path(source).expanduser().absolute()
-        listed = list_sheet(path) if path.is_file() else list_folders(source_folder(source, HELP))
-        clips = as_clips(listed)
+        if match := PICKLE.fullmatch(str(path)):
+            clips = list_annotations(Path(match[1]), match[2] or "")
+        else:
+            listed = list_sheet(path) if path.is_file() else list_folders(source_folder(source, HELP))
+            clips = mark_copies(as_clips(listed), [entry.span for entry in listed])
         if len(labels := {clip.label for clip in clips if clip.label}) < 2:
             found = f"only clips of {labels.pop()!r}" if labels else "no labelled clips"
             raise UserError(f"{source} has {found}, and two classes are needed. {HELP}")
-        return mark_copies(clips, [entry.span for entry in listed])
+        return clips

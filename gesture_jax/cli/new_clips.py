@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gesture_jax.data.files import find_recordings, matching
+from gesture_jax.data.files import find_recordings, matching, without_derived
 from gesture_jax.errors import UserError
 
 _SENSOR_FILES = {"depth": r"[^/]*\.(mat|bin|npy)", "skeleton": r"[^/]*\.(mat|skeleton|txt|npy)"}
@@ -35,7 +35,9 @@ def _recordings(kind: str, path: Path) -> list[tuple[Path, Path]]:
     inside = []
     if path.is_dir():
         inside = [] if kind == "skeleton" else find_recordings(path)
-        if kind in _SENSOR_FILES:
+        if kind == "video":
+            inside = without_derived(inside)
+        else:
             inside += [file for _, file in matching(path, _SENSOR_FILES[kind])]
     if inside in ([], [path]):
         return [(Path(path.name), path)]

@@ -5,16 +5,18 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gesture_jax.errors import UserError
 from gesture_jax.formats.images import IMAGE_SUFFIXES
+from gesture_jax.formats.series import is_derived
 from gesture_jax.formats.video import VIDEO_SUFFIXES
 
 log = logging.getLogger(__name__)
 
 _LITTER = (".", "__macosx", "thumbs.db", "desktop.ini")
+_COLOUR = ("rgb", "color", "colour", "img", "images", "frames")
 
 
 def source_folder(source: str, help_text: str) -> Path:
@@ -72,19 +74,34 @@ def find_files(source: str, pattern: str, help_text: str) -> list[tuple[re.Match
     return found
 
 
-def find_recordings(root: Path) -> list[Path]:
-    """Every video under `root`, and every folder that holds images but no videos or folders."""
-    recordings, ignored = [], Counter[str]()
+def find_recordings(root: Path, arrays: tuple[str, ...] = ()) -> list[Path]:
+    """Every video under `root`, and every folder that holds images but no videos or folders.
+
+    Where files with the suffixes `arrays` outnumber those, they are the recordings instead.
+    """
+    footage: list[Path] = []
+    others: list[Path] = []
     for folder, subfolders, names in _walk(root):
         videos = [folder / name for name in names if name.lower().endswith(VIDEO_SUFFIXES)]
-        recordings += videos
-        if not (videos or subfolders) and any(name.lower().endswith(IMAGE_SUFFIXES) for name in names):
-            recordings.append(folder)
+        images = sum(name.lower().endswith(IMAGE_SUFFIXES) for name in names)
+        # A class's skeletons may have a few plots beside them.
+        if not (videos or subfolders) and images > sum(name.lower().endswith(arrays) for name in names):
+            footage.append(folder)
         else:
-            ignored.update(
-                Path(name).suffix.lower() for name in names if not name.lower().endswith(VIDEO_SUFFIXES)
-            )
-    if ignored:
+            footage += videos
+            others += [folder / name for name in names if not name.lower().endswith(VIDEO_SUFFIXES)]
+    recordings = [path for path in others if path.name.lower().endswith(arrays)]
+    recordings = recordings if len(recordings) > len(footage) else footage
+    if ignored := Counter(path.suffix.lower() for path in sorted({*footage, *others} - set(recordings))):
         counts = ", ".join(f"{count} {suffix or 'without a suffix'}" for suffix, count in ignored.items())
-        log.warning("Ignored files that are neither videos nor in a folder of frames: %s", counts)
+        log.warning("Ignored files that are not taken for clips: %s", counts)
     return recordings
+
+
+def without_derived(recordings: Sequence[Path]) -> list[Path]:
+    """Leaves out such as flow/ and depth.mkv where they lie beside their clip's rgb/ or color.mp4."""
+    clips = {path.parent for path in recordings if path.stem.lower() in _COLOUR}
+    derived = {path for path in recordings if path.parent in clips and is_derived(path.stem)}
+    if derived:
+        log.warning("Ignored %d recordings of flow, depth or masks, such as %s", len(derived), min(derived))
+    return [path for path in recordings if path not in derived]

@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from gesture_jax.errors import AccessError, ClipError
+from gesture_jax.formats.timing import FPS, WHOLE, Span
 
 log = logging.getLogger(__name__)
 
-MAX_FRAMES = 6000  # a longer clip is refused
+MIN_FRAMES = 2  # a shorter clip is refused
+MAX_FRAMES = 6000  # and so is a longer one
 MAX_PIXELS = 8192 * 4320  # and so is a larger frame
 KEPT_FRAMES = 600  # a longer clip is thinned evenly
 KEPT_BYTES = 2**30  # and so is one that would decode to more
@@ -27,9 +29,16 @@ def check_size(name: str, frames: int, height: int = 1, width: int = 1) -> None:
         raise ClipError(f"{name} has frames of {width} x {height}, beyond 8K; scale it down")
 
 
+def check_length(name: str, frames: int) -> None:
+    if frames < MIN_FRAMES:
+        raise ClipError(
+            f"{name} is too short: it gives {frames} frame(s), and a clip needs {MIN_FRAMES} or more"
+        )
+
+
 def stride(frames: int, frame_bytes: int) -> int:
     """Keeping one frame in this many keeps a clip within KEPT_FRAMES and KEPT_BYTES."""
-    return max(1, math.ceil(frames / min(KEPT_FRAMES, max(1, KEPT_BYTES // frame_bytes))))
+    return max(1, math.ceil(frames / min(KEPT_FRAMES, max(MIN_FRAMES, KEPT_BYTES // frame_bytes))))
 
 
 @contextmanager
@@ -61,14 +70,19 @@ def frame_files(folder: Path, suffixes: Collection[str], numbers: range | None =
         paths = [p for p in paths if (number := re.search(r"\d+$", p.stem)) and int(number[0]) in numbers]
     if not paths:
         raise ClipError(f"{folder.name} holds no frames ({', '.join(suffixes)})")
-    check_size(folder.name, len(paths))
     return sorted(paths, key=lambda path: natural(path.name))
 
 
-def read_each(paths: Sequence[Path], read: Callable[[Path], np.ndarray]) -> np.ndarray:
-    """Stacks one frame from each file, leaving out a few damaged ones."""
+def read_each(
+    paths: Sequence[Path], read: Callable[[Path], np.ndarray], span: Span = WHOLE, fps: float = FPS
+) -> np.ndarray:
+    """Stacks one frame from each file of `span`, leaving out a few damaged ones."""
     frames: list[np.ndarray] = []
     damaged, step, name = 0, 1, paths[0].parent.name
+    paths = paths[span.frames(name, len(paths), fps)]
+    check_size(name, len(paths))
+    if not paths:
+        check_length(name, 0)
     for index, path in enumerate(paths):
         if index % step:
             continue

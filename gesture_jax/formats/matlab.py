@@ -6,7 +6,7 @@ import numpy as np
 import scipy.io
 
 from gesture_jax.errors import ClipError
-from gesture_jax.formats.frames import check_size, reading
+from gesture_jax.formats.frames import reading
 
 
 def read_frames(path: Path, key: str) -> np.ndarray:
@@ -19,6 +19,4 @@ def read_frames(path: Path, key: str) -> np.ndarray:
     array = variables[key]
     if array.dtype.kind not in "uif" or array.ndim > 3 or not array.size:
         raise ClipError(f"{key} in {path.name} is not a series of numeric frames")
-    frames = np.moveaxis(np.atleast_3d(array), -1, 0)  # MATLAB drops the last axis of a single frame
-    check_size(path.name, *frames.shape)
-    return frames
+    return np.moveaxis(np.atleast_3d(array), -1, 0)  # MATLAB drops the last axis of a single frame
