@@ -1,14 +1,15 @@
-"""Fits trained kernels to another input.
+"""Fits trained weights to another input.
 
 Each change keeps the response to an input that is constant along that axis: a grey picture, or a still video.
 """
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
-from einops import rearrange, repeat
+from einops import einsum, rearrange, repeat
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -42,3 +43,20 @@ def adapt_fc6(kernel: Float[np.ndarray, "old o"], rows: int) -> Float[np.ndarray
     if len(kernel) != steps:
         kernel = repeat(kernel.sum(axis=0) / steps, "n o -> t n o", t=steps)
     return rearrange(kernel, "t n o -> (t n) o")
+
+
+def resize_positions(positions: Float[np.ndarray, "old c"], tokens: int) -> Float[np.ndarray, "tokens c"]:
+    """Fits a transformer's position embeddings to another square of patches. The class token's is first."""
+    old, new = math.isqrt(len(positions) - 1), math.isqrt(tokens - 1)
+    weights, grid = _bicubic(old, new), rearrange(positions[1:], "(h w) c -> h w c", h=old)
+    grid = einsum(weights, einsum(weights, grid, "x w, h w c -> h x c"), "y h, h x c -> y x c")
+    return np.concatenate([positions[:1], rearrange(grid, "y x c -> (y x) c")], dtype=positions.dtype)
+
+
+def _bicubic(old: int, new: int) -> Float[np.ndarray, "new old"]:
+    """Keys' cubic kernel with PyTorch's a = -0.75. `jax.image.resize` has -0.5, and gives other features."""
+    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    taps = np.floor(centres).astype(int) + np.arange(-1, 3)
+    d = np.abs(centres - taps)
+    weights = np.where(d <= 1, (1.25 * d - 2.25) * d**2 + 1, -0.75 * (d - 1) * (d - 2) ** 2)
+    return einsum(weights, np.eye(old)[taps.clip(0, old - 1)], "new tap, new tap old -> new old")

@@ -4,9 +4,10 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import safetensors.numpy
+import safetensors
 
 from gesture_jax.errors import UserError
 
@@ -22,7 +23,7 @@ class Checkpoint:
 def read_checkpoint(source: str) -> Checkpoint:
     """`source` is a file, or a hub repository's name or folder. A timm config.json beside it is read too."""
     path = _locate(source)
-    tensors = _read_safetensors(path) if path.suffix == ".safetensors" else _read_torch(path)
+    tensors = read_safetensors(path) if path.suffix == ".safetensors" else _read_torch(path)
     # A model saved from inside DataParallel has this prefix on every name.
     tensors = {name.removeprefix("module."): tensor for name, tensor in tensors.items()}
     return Checkpoint(tensors, _read_config(path.with_name("config.json")))
@@ -41,26 +42,32 @@ def _locate(source: str) -> Path:
             f"Cannot load weights from {source!r}. Give a hub name such as timm/resnet18.a1_in1k, or a file "
             f"that ends in .safetensors, {', '.join(TORCH_SUFFIXES)}."
         )
-    return _download(source)
+    advice = (
+        "Check the name and the connection, or fetch its model.safetensors and config.json "
+        "and give that file's path."
+    )
+    download(source, "config.json", advice)
+    return download(source, "model.safetensors", advice)
 
 
-def _download(repository: str) -> Path:
+def download(repository: str, name: str, advice: str, **options: Any) -> Path:
+    """A repository's file, in the hub's cache. `advice` ends the message if it cannot be had."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # the client reads it on import
     import huggingface_hub
 
     try:
-        huggingface_hub.hf_hub_download(repository, "config.json")
-        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
+        return Path(huggingface_hub.hf_hub_download(repository, name, **options))
     except Exception as error:  # the client passes on the errors of whichever HTTP library it uses
         raise UserError(
-            f"Cannot download {repository} from the Hugging Face hub ({_first_line(error)}). Check the name "
-            "and the connection, or fetch its model.safetensors and config.json and give that file's path."
+            f"Cannot download {repository} from the Hugging Face hub ({_first_line(error)}). {advice}"
         ) from error
 
 
-def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
+def read_safetensors(path: Path, skip: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
+    """Tensors whose names begin with one of `skip` are not read."""
     try:
-        return safetensors.numpy.load_file(path)
+        with safetensors.safe_open(path, "numpy") as file:
+            return {name: file.get_tensor(name) for name in file.offset_keys() if not name.startswith(skip)}
     except (safetensors.SafetensorError, OSError) as error:
         raise UserError(f"Cannot read {path} ({_first_line(error)}). Download it again.") from error
 

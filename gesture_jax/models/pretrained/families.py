@@ -51,10 +51,11 @@ def _numbered_c3d_layer(layer: str) -> str:
     return f"classifier.{dense[layer]}" if layer in dense else f"features.{convs[layer]}"
 
 
+IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 SPORTS_1M_MEAN = (101.41, 97.66, 90.25)
 
 INCEPTION = Family(_inception_layer, mean=(127.5, 127.5, 127.5), std=(127.5, 127.5, 127.5))
-RESNET_2D = Family(_resnet_layer, mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375))
+RESNET_2D = Family(_resnet_layer, IMAGENET_MEAN, IMAGENET_STD)
 RESNET_3D = Family(_resnet_layer, mean=(114.7748, 107.7354, 99.4750))  # Hara et al., CVPR 2018
 C3D = Family(_c3d_layer, SPORTS_1M_MEAN, bgr=True)
 NUMBERED_C3D = Family(_numbered_c3d_layer, SPORTS_1M_MEAN, bgr=True)

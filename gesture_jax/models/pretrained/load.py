@@ -60,7 +60,7 @@ def load_pretrained(
         for stored, tensor in checkpoint.tensors.items()
         if not stored.endswith("num_batches_tracked")
     }
-    filled = _fill(
+    filled = fill(
         variables,
         tensors,
         name,
@@ -80,12 +80,12 @@ def load_pretrained(
 def transfer(stored: dict, variables: dict) -> dict:
     """Starts from the `stored` variables of a trained stream, with a new head and any input channels."""
     tensors = flatten_dict(stored, sep="/")
-    return _fill(
+    return fill(
         variables, tensors, "/".join, _adapt_stem, origin="the trained stream", spare=("params/head/",)
     )
 
 
-def _fill(
+def fill(
     variables: dict,
     tensors: dict[str, np.ndarray],
     name: Callable[[Key], str],
