@@ -6,7 +6,7 @@ import sys
 
 from gesture_jax import cli
 
-COMMANDS = ("main", "build", "sweep", "predict", "preview", "export", "bench")
+COMMANDS = ("main", "build", "sweep", "predict", "preview", "export", "bench", "clean")
 
 
 def main() -> None:

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,12 +14,24 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
-from recordings import InProcess, build, film, joint_frames, msr_skeleton, stored, write, write_images
+from recordings import (
+    InProcess,
+    assert_same_film,
+    build,
+    film,
+    joint_frames,
+    msr_skeleton,
+    stored,
+    write,
+    write_images,
+)
 
 from data_builders.msr_daily import MsrDaily
 from data_builders.my_videos import MyVideos
+from gesture_jax import clean
 from gesture_jax.data.runners import Beam
 from gesture_jax.errors import UserError
+from gesture_jax.modalities.producer import Source
 
 ROOT = Path(__file__).parents[1]
 IDS = [f"a{a:02d}_s{s:02d}_e{e:02d}" for a in range(1, 11) for s in range(1, 11) for e in (1, 2)]
@@ -93,11 +107,11 @@ def test_only_changed_and_added_files_are_made_again(raw):
     assert_whole(first)
 
 
-def test_touched_files_give_the_same_digest(raw):
+def test_touched_files_are_not_made_again(raw):
     digest = build_from(raw).digest
     os.utime(raw / f"{IDS[3]}_skeleton.txt", (1, 1))
     dataset, made = remade(raw)
-    assert (made, dataset.digest) == ([IDS[3]], digest)
+    assert (made, dataset.digest) == ([], digest)
 
 
 def test_other_settings_share_nothing(raw):
@@ -140,8 +154,57 @@ def test_lost_and_damaged_shards(raw):
     shard.unlink()
     assert remade(raw)[1] == IDS[:16]
     write(shard, shard.read_bytes()[:999])
+    assert remade(raw)[1] == IDS[:16]
+    index = folder / "shard-00001.json"
+    for text in ("", "[]", "{}", index.read_text().replace('"digest": "', '"digest": "0')):
+        write(index, text)
+        assert remade(raw)[1] == IDS[16:32]
+    described = {path: path.read_bytes() for path in folder.rglob("*.json") if "shard" not in path.name}
+    for path in described:
+        write(path)
+    assert remade(raw)[1] == [] and described == {path: path.read_bytes() for path in described}
+    content = bytearray(shard.read_bytes())
+    content[content.index(IDS[2].encode())] ^= 1
+    write(shard, content)
     with pytest.raises(UserError, match=f"damaged.*Delete {folder}"):
         assert_whole(build_from(raw))
+
+
+def test_moved_files_are_not_made_again_and_unchanged_ones_are_not_read(raw, monkeypatch):
+    first = build_from(raw)
+    for index in raw.parent.glob("built/**/shard-*.json"):  # as the first release wrote them
+        old = json.loads(index.read_bytes())
+        clips = [{key: clip[key] for key in ("key", "digest", "skipped", "retry")} for clip in old["clips"]]
+        write(index, json.dumps({"files": old["files"], "clips": clips}))
+    assert remade(raw)[1] == []
+    moved = shutil.copytree(raw, raw.parent / "moved")
+    dataset, made = remade(moved)
+    assert (made, dataset.digest) == ([], first.digest)
+    assert_whole(dataset)
+
+    read, checksum = [], Source.checksum
+    monkeypatch.setattr(Source, "checksum", lambda source: read.append(source.path) or checksum(source))
+    added = record(moved, "a16_s01_e01", seed=998)
+    assert remade(moved)[1] == ["a16_s01_e01"] and remade(moved)[1] == []
+    assert read == [added]
+
+
+def test_clean_frees_replaced_builds_alone(raw, capsys):
+    def run(*flags):
+        clean.main(["--data-dir", str(raw.parent / "built"), *flags])
+        return [line.split()[0] for line in capsys.readouterr().out.splitlines()[:-1]]
+
+    old = Path(build_from(raw).built["skeleton"].data_dir)
+    other = record(raw.parent / "other", IDS[0], seed=999).parent
+    build_from(other)
+    record(raw, "a16_s01_e01", seed=998)
+    build_from(raw)
+    mine = write(raw.parent / "built/notes/of/mine/shard-1.json", "mine")
+    assert run() == ["kept", "kept", "old"] and old.exists()
+    assert run("--delete") == ["kept", "kept", "deleted"] and not old.parent.exists()
+    assert remade(raw)[1] == remade(other)[1] == []
+    assert run("--days", "1") == ["kept"] * 2 and run("--days", "0", "--delete") == ["deleted"] * 2
+    assert mine.exists()
 
 
 def test_more_shards_than_the_shell_allows_open_files(raw):
@@ -161,6 +224,28 @@ def test_tfds_reads_a_build(raw):
     folder = build_from(raw).built["skeleton"].data_dir
     source = tfds.builder_from_directory(folder).as_data_source("skeleton")
     assert (len(source), source[170]["id"], len(source[170]["frames"])) == (200, IDS[170].encode(), 2)
+
+
+def test_the_manuals_plain_tfds_gives_labels_subjects_and_frames(tmp_path):
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/builds.md").read_text(), re.DOTALL)[1]
+    assert len(code.splitlines()) <= 10 and "gesture_jax" not in code
+    for seed in range(2):
+        write_images(tmp_path / str(seed), film(3, seed=seed))
+        np.save(tmp_path / f"{seed}.npy", joint_frames(3, 17, seed))
+    runner = InProcess()
+    for label in ("wave", "hello"):
+        table = f"path,skeleton,label,subject\n0,0.npy,clap,ann\n1,1.npy,{label},bo"
+        source = write(tmp_path / "clips.csv", table)
+        dataset = build(MyVideos, source, tmp_path / "built", "rgb", "skeleton", runner=runner)
+        for modality, expected, noise in (
+            ("rgb", film(3, seed=1), 5),
+            ("skeleton", joint_frames(3, 17, 1), 1e-5),
+        ):
+            names = {"folder": f"{dataset.built[modality].data_dir}/{modality}"}
+            exec(code.replace('"pose"', repr(modality)), names)
+            assert (names["clip"]["label"], names["clip"]["subject"]) == (label, "bo")
+            assert_same_film(names["frames"], expected, noise)
+    assert runner.made == ["0", "1"] * 2
 
 
 def test_a_killed_build_keeps_its_finished_shards(raw):

@@ -17,6 +17,7 @@ from toy import NAMES, TEST_CLIPS, Toy
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.run import run_experiment
+from gesture_jax.experiment.workdir import check
 from gesture_jax.formats.weights import load_tree
 from gesture_jax.inference.recognizer import Recognizer
 from gesture_jax.report.table import results_table
@@ -115,12 +116,21 @@ def test_a_finished_run_is_left_as_it_is(finished, settings):
         ({"seed": "1"}, "", "seed was 0 and is now 1"),
         ({"streams.pose.train.steps": "99"}, "", "streams.pose.train.steps was 100 and is now 99"),
         ({}, "streams=pose", "streams was 'pose+skeleton' and is now 'pose'"),
-        ({"data.source": "wrong"}, "", "their labels or their frames have changed"),
+        ({"data.mirror": "same"}, "", "data.mirror says something else"),
     ],
 )
 def test_other_settings_are_refused_by_name(finished, settings, overrides, options, message):
     with pytest.raises(UserError, match=re.escape(message)):
         run_experiment(settings(overrides, options), finished[0])
+
+
+def test_a_setting_that_the_record_lacks_refuses_nothing(finished, settings, tmp_path):
+    record = json.loads((finished[0] / "settings.json").read_bytes())
+    del record["settings"]["seed"]
+    (tmp_path / "settings.json").write_text(json.dumps(record))
+    check(tmp_path, settings({"seed": "1"}))
+    with pytest.raises(UserError, match="batch_scale was 1 and is now 4"):
+        check(tmp_path, settings({"batch_scale": "4"}))
 
 
 def test_a_folder_with_someone_elses_results_is_refused(settings, tmp_path):

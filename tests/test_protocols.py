@@ -51,6 +51,24 @@ def test_classes_of_one_performer_each_are_split_by_clip():
     assert Counter(clip.label for clip in fold.test) == {"a": 2, "b": 2}
 
 
+@pytest.mark.parametrize("takes", [(16, 1, 1, 1, 1), (30, 30, *[1] * 15), (9, 8, 7, 3, 2, 1), (2,) * 10])
+def test_a_holdout_tests_about_a_fifth_on_new_people(takes):
+    (fold,) = holdout([clip for person, count in enumerate(takes) for clip in clips_of([person], count)])
+    assert 0.15 <= len(fold.test) / (3 * sum(takes)) <= 0.25
+    assert fold.drawn and not subjects(fold.train) & subjects(fold.test)
+
+
+def test_a_holdout_divides_a_person_who_has_nearly_every_clip():
+    (fold,) = holdout(clips_of([1], 39) + clips_of([2], 1))
+    assert Counter(clip.label for clip in fold.test) == dict.fromkeys("abc", 8)
+
+
+@pytest.mark.parametrize("person", range(5))
+def test_a_holdout_trains_on_a_class_that_one_person_recorded(person):
+    (fold,) = holdout(clips_of(range(5), 8) + clips_of([person], 2, "d"))
+    assert person in subjects(fold.train) - subjects(fold.test)
+
+
 def test_random_splits_are_stratified_and_share_no_test_clip():
     clips = clips_of(range(10), 2)
     folds = random_splits(clips)

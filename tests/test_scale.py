@@ -1,7 +1,6 @@
 """What a pod and a sweep need of the training step, checked without either."""
 
 import gzip
-import json
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -14,8 +13,6 @@ from test_training import SGD, batch, training
 
 from benchmarks.scale import as_on_tpu, full_size_programs, pod
 from gesture_jax.data.loader import random_batches
-from gesture_jax.errors import UserError
-from gesture_jax.experiment import workdir
 from gesture_jax.experiment.config import load_settings, load_values
 from gesture_jax.models.layers import Dropout
 from gesture_jax.training.progress import read_history
@@ -65,16 +62,6 @@ def test_scaling_the_batch_scales_the_rate_and_keeps_the_epochs_and_a_devices_lo
         assert four.batch_size == 4 * one.batch_size and four.device_batch == one.device_batch
         assert four.hyperparameters.learning_rate == pytest.approx(growth * one.hyperparameters.learning_rate)
         assert four.steps == pytest.approx(one.steps / 4, abs=1)
-
-
-def test_a_work_directory_from_before_batch_scale_resumes_only_without_it(tmp_path):
-    plain, scaled = (load_settings("quickstart", {"batch_scale": factor}) for factor in ("1", "4"))
-    old = {key: value for key, value in workdir.deciding(plain).items() if key != "batch_scale"}
-    record = {"format_version": 1, "data.digest": "", "settings": old}
-    (tmp_path / workdir.RECORD).write_text(json.dumps(record))
-    workdir.check(tmp_path, plain)
-    with pytest.raises(UserError, match="batch_scale was 1 and is now 4"):
-        workdir.check(tmp_path, scaled)
 
 
 class Block(nn.Module):

@@ -6,7 +6,8 @@ import logging
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,14 +19,15 @@ from tensorflow_datasets.core.dataset_builder import FileReaderBuilder
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.protocols import Protocol
 from gesture_jax.data.runners import Beam, Runner, run_locally
-from gesture_jax.data.shards import FEATURES, Entry, Shard, ShardTask, stored_clips
+from gesture_jax.data.shards import FEATURES, Entry, Shard, ShardTask, source_checksums, stored_clips
+from gesture_jax.data.tfds_files import MARKER, CodeInfo, write_tfds_files
 from gesture_jax.errors import UserError
 from gesture_jax.modalities.producer import Producer
 from gesture_jax.runtime import hosts, paths
 
 log = logging.getLogger(__name__)
 
-_MARKER = "dataset_info.json"  # written last
+USED = ".used"  # an empty file in a build, whose time says when a run last opened the build
 
 
 def shard_size(clips: int) -> int:
@@ -60,6 +62,11 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
     def find_clips(cls, source: str) -> list[Clip]:
         """Lists the clips under `source`, in a fixed order, without decoding them."""
 
+    @classmethod
+    def is_benchmark(cls) -> bool:
+        """Whether the classes are fixed beforehand. If not, the clips count as a user's own."""
+        return bool(cls.CLASSES)
+
     def __init__(self, producer: Producer, clips: Sequence[Clip], data_dir: Path) -> None:
         self.producer = producer
         clips = [clip for clip in clips if producer.needs in clip.inputs]
@@ -78,7 +85,7 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
         return config  # TFDS would warn that it is not on a fixed list
 
     def _info(self) -> tfds.core.DatasetInfo:
-        return tfds.core.DatasetInfo(builder=self, features=FEATURES, description=self.__doc__)
+        return CodeInfo(builder=self, features=FEATURES, description=self.__doc__)
 
     def download_and_prepare(self, runner: Runner = run_locally) -> None:
         """Builds what is missing. TFDS's own staging folder would lose finished shards to a kill."""
@@ -90,6 +97,8 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
         retry = hosts.count() == 1
         if self._built(retry):
             self._download_and_prepare()
+            with suppress(OSError), self._locked():  # a finished build may be read-only
+                self._describe()
             return
         with self._locked():
             unfinished = self._unfinished(retry)
@@ -97,17 +106,27 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
                 log.warning("The hosts do not share %s, so each builds its own copy. Set data.dir.", folder)
             self._write(unfinished, runner)
             self._download_and_prepare()
-            if (unfinished or not (folder / _MARKER).exists()) and (
-                hosts.is_first() or not paths.url(folder)
-            ):
-                self.info.features.save_config(folder)
-                paths.push(folder / "features.json")
-                paths.write_text(folder / _MARKER, self.info.as_json)
+            if hosts.is_first() or not paths.url(folder):
+                self._describe()
+
+    def _describe(self) -> None:
+        """Brings all but the records up to date."""
+        Path(self.data_dir, USED).write_bytes(b"")
+        for job in self._jobs:  # older indexes lack the checksums by which a clip is known after a move
+            if any(entry.source is None for entry in job.shard.entries()):
+                sources = source_checksums(self.producer, job.clips)
+                job.shard.write_index([replace(e, source=sources[e.key]) for e in job.shard.entries()])
+        shards = [job.shard for job in self._jobs]
+        write_tfds_files(self.info, self.producer.codecs, self._clips.values(), shards)
+
+    @property
+    def started(self) -> bool:
+        return Path(self.data_dir).exists()
 
     def _built(self, retry: bool) -> bool:
         """Whether that shows without a download, and without a lock, which a read-only folder refuses."""
         folder = Path(self.data_dir)
-        return not paths.url(folder) and (folder / _MARKER).exists() and not self._unfinished(retry)
+        return not paths.url(folder) and (folder / MARKER).exists() and not self._unfinished(retry)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -129,15 +148,12 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
     def _write(self, numbers: Sequence[int], runner: Runner) -> None:
         if not numbers:
             return
-        # Builds with the same settings, from before files were added or changed, lend their clips.
+        # Builds with the same settings, from before files were added, moved or changed, lend their clips.
         versions = Path(self.data_dir).parents[1].glob(f"{self._family}_*/{self.VERSION}/shard-*.json")
         stored = stored_clips(sorted(versions))
-        jobs = [
-            ShardTask(job.shard, job.clips, {key: stored[key] for key in job.clips if key in stored})
-            for job in (self._jobs[number] for number in numbers)
-        ]
-        if kept := len(self._clips.keys() & stored.keys()):
-            log.info("%d of %d clips are built already", kept, len(self._clips))
+        jobs = [self._jobs[number].borrowing(stored) for number in numbers]
+        if kept := sum(len(job.stored) for job in jobs):
+            log.info("Copying %d of %d clips from earlier builds", kept, len(self._clips))
         runner(self.producer, jobs)
         if not all(Shard.at(job.shard.index) for job in jobs):
             raise UserError(f"The runner left shards missing in {self.data_dir}. Do its workers share it?")
@@ -166,7 +182,7 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
             files = {name: Path(names[name][number]) for name in names}
             return Shard(Path(self.data_dir, f"shard-{number:05d}.json"), files)
 
-        return [ShardTask(shard(number), group) for number, group in enumerate(groups)]
+        return [ShardTask(self.producer, shard(number), group) for number, group in enumerate(groups)]
 
     def _unfinished(self, retry: bool) -> list[int]:
         """The numbers of missing shards and, with `retry`, of those in which a clip failed to be read."""
@@ -181,15 +197,17 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
         return [clip.id for clip in self._clips.values()]
 
     @cached_property
-    def _entries(self) -> list[Entry]:
-        return [entry for job in self._jobs for entry in job.shard.entries()]
+    def entries(self) -> dict[str, Entry]:
+        """What became of each clip, by its id."""
+        entries = (entry for job in self._jobs for entry in job.shard.entries())
+        return dict(zip(self.ids, entries, strict=True))
 
     @property
     def skipped(self) -> dict[str, str]:
         """The clips that could not be built, each with the reason."""
-        return {self._clips[entry.key].id: entry.skipped for entry in self._entries if entry.skipped}
+        return {clip_id: entry.skipped for clip_id, entry in self.entries.items() if entry.skipped}
 
     @property
     def digest(self) -> str:
         """A checksum of the stored frames, which stays the same when source files are merely copied."""
-        return _hash(*(entry.digest for entry in self._entries))
+        return _hash(*(entry.digest for entry in self.entries.values()))

@@ -1,6 +1,7 @@
 """The Grain input pipelines: endless random batches for training, and one pass for scoring."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -77,6 +78,16 @@ def random_batches[T](
         return stream[(first_step + step) * batch_size + rows[row]]
 
     return _batches(grain.MapDataset.range(_ENDLESS).map(load), len(rows), example_bytes, collate)
+
+
+def repeats[T](labels: Iterable[T]) -> dict[T, int]:
+    """How often an epoch must show each clip of a class, for all classes to weigh about the same.
+
+    That is once for every class with more than half as many clips as the largest.
+    """
+    counts = Counter(labels)
+    largest = max(counts.values(), default=0)
+    return {label: largest // count for label, count in counts.items()}
 
 
 def training_batches(

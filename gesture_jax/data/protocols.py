@@ -1,7 +1,7 @@
 """Protocols: views over the clips' metadata that say which clips train and which test."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from gesture_jax.errors import UserError
 
 VALIDATION_SHARE = 0.2
 FOLDS = 5
+TEST_SHARE = 0.2  # of a holdout
 SPLIT_SEED = 0  # apart from the training seed, so that runs with different seeds are tested on the same clips
 
 
@@ -21,6 +22,7 @@ class Fold:
     test: Sequence[Clip]
     validation: Sequence[Clip] = ()  # never trained on; by default they are taken from `train`
     stand_in: str = ""  # what the test clips are, where the protocol's own are absent or unlabelled
+    drawn: bool = False  # the sides were drawn at random, and not given with the clips
 
 
 Protocol = Callable[[Sequence[Clip]], list[Fold]]
@@ -84,7 +86,7 @@ def _deal(clips: Sequence[Clip], count: int, grouping: Grouping) -> list[set[str
 
 
 def _testing_on(name: str, clips: Sequence[Clip], ids: Collection[str]) -> Fold:
-    return Fold(name, *_partition(clips, lambda clip: clip.id in ids))
+    return Fold(name, *_partition(clips, lambda clip: clip.id in ids), drawn=True)
 
 
 def cross_validation(clips: Sequence[Clip], count: int = FOLDS) -> list[Fold]:
@@ -95,9 +97,32 @@ def cross_validation(clips: Sequence[Clip], count: int = FOLDS) -> list[Fold]:
     return [_testing_on(f"fold_{number}", clips, ids) for number, ids in enumerate(parts, 1)]
 
 
+def _subject_holdouts(clips: Sequence[Clip], tries: int = 50) -> Iterator[Fold]:
+    """Each takes subjects in a random order, and tests on those who bring it nearer to its share."""
+    sizes, rng = list(Counter(map(_by_subject, clips)).items()), np.random.default_rng(SPLIT_SEED)
+    for _ in range(tries):
+        held, lacking = set(), TEST_SHARE * len(clips)
+        for subject, size in (sizes[index] for index in rng.permutation(len(sizes))):
+            if size < 2 * lacking:
+                held.add(subject)
+                lacking -= size
+        yield _testing_on("", clips, {clip.id for clip in clips if _by_subject(clip) in held})
+
+
 def holdout(clips: Sequence[Clip]) -> list[Fold]:
-    """The one fold of `cross_validation` that tests the most classes."""
-    fold = max(cross_validation(clips), key=lambda fold: len({clip.label for clip in fold.test}))
+    """Tests on about a fifth of the clips: whole subjects, if some make up between a tenth and a half."""
+
+    def faults(fold: Fold) -> tuple[float, ...]:
+        share, tested = len(fold.test) / len(clips), {clip.label for clip in fold.test}
+        untrained = tested - {clip.label for clip in fold.train}
+        return not 0.1 <= share <= 0.5, len(untrained), max(abs(share - TEST_SHARE), 0.05), -len(tested)
+
+    folds = cross_validation(clips)
+    if any(clip.subject is not None for clip in clips):
+        folds += _subject_holdouts(clips)
+    fold = min(folds, key=faults)
+    if faults(fold)[0]:
+        fold = min((_testing_on("", clips, ids) for ids in _deal(clips, FOLDS, _by_footage)), key=faults)
     return [replace(fold, name="holdout")]
 
 

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from gesture_jax.data.clip import Clip
 from gesture_jax.data.pool import Outcome
 from gesture_jax.errors import AccessError, ClipError, UserError
 from gesture_jax.formats.encoding import without_shortcut
+from gesture_jax.modalities.producer import Producer, Source
 from gesture_jax.runtime.paths import atomic, write_text
 
 FEATURES = tfds.features.FeaturesDict(
@@ -24,6 +27,8 @@ FEATURES = tfds.features.FeaturesDict(
         "frames": tfds.features.Sequence(tfds.features.Tensor(shape=(), dtype=np.str_)),
     }
 )
+_NOBODY = re.compile(r"\b(no (person|body|hands?)|nobody) (was|were|is|in)\b")
+_HASHING_THREADS = 8
 
 
 def frames_of(record: bytes) -> Sequence[bytes]:
@@ -35,14 +40,21 @@ def damaged(folder: Path | str, error: Exception) -> UserError:
     return UserError(f"The built dataset is damaged ({error}). Delete {folder}.")
 
 
+def shows_nobody(reason: str) -> bool:
+    """Whether a clip was skipped because it holds no performer, and not because of its file."""
+    return bool(_NOBODY.search(reason))
+
+
 @dataclass(frozen=True)
 class Entry:
     """What became of one clip. A skipped clip keeps its row, with no frames."""
 
-    key: str  # stands for the clip's id and source file
+    key: str  # stands for the clip's id and its source file's name, size and times
     digest: str = ""  # of its frames
     skipped: str = ""  # the reason
     retry: bool = False  # the reason may pass
+    source: str | None = None  # `Source.checksum`; older indexes lack it
+    tracked: float | None = None  # `Producer.tracked`
 
 
 @dataclass(frozen=True)
@@ -52,13 +64,16 @@ class Shard:
 
     @classmethod
     def at(cls, index: Path) -> Shard | None:
-        """The shard of an index file, if it is all there."""
+        """The shard of an index file, if it is all there and the index is sound."""
         try:
-            names = json.loads(index.read_bytes())["files"]
-        except FileNotFoundError, ValueError:
+            stored = json.loads(index.read_bytes())
+            shard = cls(
+                index, {modality: index.with_name(name) for modality, name in stored["files"].items()}
+            )
+            checksum = shard._checksum([Entry(**entry) for entry in stored["clips"]])
+        except FileNotFoundError, ValueError, KeyError, TypeError, AttributeError:
             return None
-        files = {modality: index.with_name(name) for modality, name in names.items()}
-        return cls(index, files) if all(path.exists() for path in files.values()) else None
+        return shard if stored.get("checksum", checksum) == checksum else None
 
     def entries(self) -> list[Entry]:
         return [Entry(**entry) for entry in json.loads(self.index.read_bytes())["clips"]]
@@ -67,6 +82,16 @@ class Shard:
     def finished(self) -> bool:
         return Shard.at(self.index) is not None and not any(entry.retry for entry in self.entries())
 
+    def write_index(self, entries: Sequence[Entry]) -> None:
+        names = {modality: path.name for modality, path in self.files.items()}
+        index = {"files": names, "clips": list(map(vars, entries)), "checksum": self._checksum(entries)}
+        write_text(self.index, json.dumps(index))
+
+    def _checksum(self, entries: Sequence[Entry]) -> str:
+        """Of the entries and the files' sizes. Each record has a checksum of its own."""
+        sizes = [path.stat().st_size for path in self.files.values()]
+        return hashlib.sha256(json.dumps([sizes, list(map(vars, entries))]).encode()).hexdigest()[:16]
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -74,11 +99,11 @@ class Stored:
 
     shard: Shard
     row: int
-    skipped: str
+    entry: Entry
 
     def read(self) -> Outcome:
-        if self.skipped:
-            return ClipError(self.skipped)
+        if self.entry.skipped:
+            return ClipError(self.entry.skipped)
         try:
             return {modality: self._frames(path) for modality, path in self.shard.files.items()}
         except RuntimeError as error:
@@ -90,22 +115,42 @@ class Stored:
 
 
 def stored_clips(indexes: Iterable[Path]) -> dict[str, Stored]:
-    """By key, the clips of these shards that need not be made again."""
-    return {
-        entry.key: Stored(shard, row, entry.skipped)
-        for shard in filter(None, map(Shard.at, indexes))
-        for row, entry in enumerate(shard.entries())
-        if not entry.retry
-    }
+    """The clips of these shards that need not be made again, by key and by their source's checksum."""
+    found = {}
+    for shard in filter(None, map(Shard.at, indexes)):
+        for row, entry in enumerate(shard.entries()):
+            if not entry.retry:
+                found[entry.key] = Stored(shard, row, entry)
+            # Any other reason names the file as it was called then.
+            if entry.source and (not entry.skipped or shows_nobody(entry.skipped)):
+                found[entry.source] = Stored(shard, row, entry)
+    return found
+
+
+def source_checksums(producer: Producer, clips: Mapping[str, Clip]) -> dict[str, str]:
+    with ThreadPoolExecutor(_HASHING_THREADS) as pool:
+        sources = [clip.inputs[producer.needs] for clip in clips.values()]
+        return dict(zip(clips, pool.map(Source.checksum, sources), strict=True))
 
 
 @dataclass(frozen=True)
 class ShardTask:
     """A shard to write."""
 
+    producer: Producer
     shard: Shard
     clips: Mapping[str, Clip]  # by key
+    sources: Mapping[str, str] = field(default_factory=dict)  # the checksum of each one's source
     stored: Mapping[str, Stored] = field(default_factory=dict)  # those that can be copied
+
+    def borrowing(self, stored: Mapping[str, Stored]) -> ShardTask:
+        """With the clips that `stored_clips` has. Only new, moved and changed files are read to find them."""
+        known = {key: stored[key].entry.source for key in self.clips if key in stored}
+        unknown = {key: clip for key, clip in self.clips.items() if known.get(key) is None}
+        sources = {key: source or "" for key, source in known.items()}
+        sources |= source_checksums(self.producer, unknown)
+        found = {key: lender for key in self.clips if (lender := stored.get(key, stored.get(sources[key])))}
+        return replace(self, sources=sources, stored=found)
 
     @property
     def fresh(self) -> list[Clip]:
@@ -126,10 +171,11 @@ class ShardTask:
                 for modality, writer in writers.items():
                     frames = [] if isinstance(outcome, ClipError) else outcome[modality]
                     writer.write(FEATURES.serialize_example({"id": clip.id, "frames": frames}))
-                entries.append(asdict(_entry(key, outcome)))
+                tracked = None if isinstance(outcome, ClipError) else self.producer.tracked(outcome)
+                share = None if tracked is None else round(float(tracked), 4)
+                entries.append(replace(_entry(key, outcome), source=self.sources[key], tracked=share))
                 advance()
-        names = {modality: path.name for modality, path in self.shard.files.items()}
-        write_text(self.shard.index, json.dumps({"files": names, "clips": entries}))
+        self.shard.write_index(entries)
 
 
 def _entry(key: str, outcome: Outcome) -> Entry:

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import jax
@@ -10,12 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Float, Int
+from scipy.special import log_softmax
 
 from gesture_jax.evaluation.fusers import FUSERS, UNCALIBRATED, Fuser, Member, StreamScores, methods_for
+from gesture_jax.evaluation.scoring import scored
 
 FOLDS = 5
 STEPS = 300
 BATCH = 512  # clips in a step, at most
+RARE = 5  # a class is rare if the largest has this many times its clips
 PRIOR = 1.0  # the precision of a normal prior on each log weight and on the log temperature
 
 
@@ -84,6 +88,24 @@ class Fusions:
     fitted: dict[str, Fusion]
     losses: dict[str, float]  # each method's cross-validated log loss; empty without clips to fit on
     chosen: Fusion
+    scores: Float[np.ndarray, "clips streams classes"]  # what they were fitted on
+    labels: Int[np.ndarray, " clips"]
+
+    @cached_property
+    def sharpness(self) -> list[float]:
+        """For each stream, the factor that calibrates it alone."""
+        by_stream = self.scores.swapaxes(0, 1)
+        return [fit_sharpness(own[scored(own)], self.labels[scored(own)]) for own in by_stream]
+
+    def fuse(self, scores: Float[np.ndarray, "clips streams classes"], method: str = "") -> np.ndarray:
+        """Log-probabilities. A clip that lacks a stream gets the mean of the others, as in prediction."""
+        fusion, present = self.fitted[method or self.chosen.method], scored(scores)
+        if present.all():
+            return fusion(scores)
+        weights = present * [member.weight for member in fusion.members]
+        weights = weights * self.sharpness / weights.sum(axis=1, keepdims=True)
+        others = log_softmax(np.einsum("nsc,ns->nc", scores, weights), axis=1).astype(np.float32)
+        return np.where(present.all(axis=1, keepdims=True), fusion(scores), others)
 
 
 def fit_fusions(
@@ -95,11 +117,14 @@ def fit_fusions(
 ) -> Fusions:
     """`scores` must come from networks that did not train on these clips. `subjects` says who is in each.
 
-    Without any clips, the only method is the recipe's weights on logits, uncalibrated.
+    Only clips that have every stream count. Without any, the only method is the recipe's weights on logits,
+    uncalibrated.
     """
+    given, whole = (scores, labels), scored(scores).all(axis=1)
+    scores, labels, subjects = scores[whole], labels[whole], list(compress(subjects, whole))
     if not len(labels):
         fixed = Fusion("logits", members, UNCALIBRATED)
-        return Fusions({"logits": fixed}, {}, fixed)
+        return Fusions({"logits": fixed}, {}, fixed, *given)
     people = {subject: number for number, subject in enumerate(dict.fromkeys(subjects))}
     by_subject = len(people) >= FOLDS and None not in people
     ranks = [people[subject] for subject in subjects] if by_subject else labels.argsort(stable=True).argsort()
@@ -108,11 +133,12 @@ def fit_fusions(
     for method in methods_for(members):
         variables, loss = jax.device_get(_cross_fit(FUSERS[method](members), scores, labels, fold, seed))
         fitted[method], losses[method] = Fusion(method, members, variables), float(loss)
-    # Stacking can learn one person's habits, or that a class never occurs. Its loss exposes that only
-    # if the folds are different people and every class is among them.
-    trusted = by_subject and len(np.unique(labels)) == scores.shape[-1]
+    # Stacking can learn one person's habits, or that a class is rare. Its loss exposes that only
+    # if the folds are different people and every class is well represented among them.
+    counts = np.bincount(labels, minlength=scores.shape[-1])
+    trusted = by_subject and RARE * counts.min() > counts.max()
     eligible = [method for method in losses if trusted or method != "stacking"]
-    return Fusions(fitted, losses, fitted[min(eligible, key=losses.__getitem__)])
+    return Fusions(fitted, losses, fitted[min(eligible, key=losses.__getitem__)], *given)
 
 
 def fit_sharpness(scores: Float[np.ndarray, "clips classes"], labels: Int[np.ndarray, " clips"]) -> float:

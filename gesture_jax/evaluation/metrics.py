@@ -22,6 +22,8 @@ def top_classes(scores: Float[np.ndarray, "clips classes"], count: int) -> Int[n
 
 def accuracy(scores: Float[np.ndarray, "clips classes"], labels: Int[np.ndarray, " clips"]) -> dict[str, Any]:
     """Top-1, top-5 and mean per-class accuracy. A label beyond the scores counts as an error."""
+    if not len(labels):
+        return {"top1": 0.0, "top5": 0.0, "mean_class": 0.0, "top1_interval": [0.0, 1.0]}
     hits = top_classes(scores, 5) == labels[:, None]
     correct = hits[:, 0]
     return {

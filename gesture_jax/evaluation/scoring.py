@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
-from jaxtyping import Float, Shaped
+from jaxtyping import Bool, Float, Shaped
 
 from gesture_jax.runtime.paths import atomic
 from gesture_jax.transforms.sampler import Sampler
@@ -58,12 +58,26 @@ class Scores:
         rows = {clip_id: row for row, clip_id in enumerate(self.ids)}
         return self.outputs[output][[rows[clip_id] for clip_id in ids]]
 
+    def padded(self, ids: Sequence[str]) -> Scores:
+        """A row for each of `ids`. It is all zeros for a clip that was not scored; see `scored`."""
+        rows = {clip_id: row for row, clip_id in enumerate(self.ids)}
+        order = [rows.get(clip_id, -1) for clip_id in ids]
+        return Scores(ids, {name: np.pad(x, ((0, 1), (0, 0)))[order] for name, x in self.outputs.items()})
+
     def save(self, path: Path) -> None:
         with atomic(path) as partial_file:
             np.savez(partial_file, allow_pickle=False, ids=np.array(self.ids), **self.outputs)
 
     @classmethod
-    def load(cls, path: Path) -> Scores:
-        with np.load(path) as stored:
-            arrays = dict(stored)
-        return cls(arrays.pop("ids").tolist(), arrays)
+    def load(cls, path: Path) -> Scores | None:
+        """None if the file is missing or damaged."""
+        try:
+            with np.load(path) as stored:
+                return cls(stored["ids"].tolist(), {name: stored[name] for name in (*VOTES, "features")})
+        except Exception:  # NumPy and zipfile have a dozen errors for a damaged file
+            return None
+
+
+def scored(scores: Float[np.ndarray, "*rows classes"]) -> Bool[np.ndarray, " *rows"]:
+    """Which rows of log scores are real. Zeros stand in where a clip lacks a stream's input."""
+    return np.asarray(scores.any(axis=-1))

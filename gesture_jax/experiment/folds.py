@@ -1,35 +1,45 @@
-"""One fold from training to fused predictions. The labels of its test clips never come here."""
+"""Folds from training to fused predictions. No fold's networks or fusion see its own test labels."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float
 
 from gesture_jax.data.clip import Clip
-from gesture_jax.data.protocols import out_of_fold, split_validation
+from gesture_jax.data.protocols import Fold, out_of_fold, split_validation
 from gesture_jax.evaluation.fusers import DEPTH_SALIENCY
 from gesture_jax.evaluation.fusion import Fusions, fit_fusions
 from gesture_jax.evaluation.metrics import accuracy
 from gesture_jax.evaluation.predictions import Predictions
-from gesture_jax.evaluation.scoring import VOTES
+from gesture_jax.evaluation.scoring import VOTES, scored
 from gesture_jax.evaluation.svm import svm_scores
 from gesture_jax.experiment.settings import Settings
+from gesture_jax.experiment.split import Split
 from gesture_jax.experiment.unit import Context, Unit
 
 log = logging.getLogger(__name__)
+
+ALL_CLIPS = "all_clips"  # the name of the units that train on every clip
 
 
 @dataclass(frozen=True)
 class HeldOut:
     """Scores of labelled clips from networks that did not train on them: what fusion is fitted on."""
 
+    clips: Sequence[Clip]
     scores: Float[np.ndarray, "clips streams classes"]
-    labels: np.ndarray
 
-    def top1(self, stream: int) -> float:
-        return accuracy(self.scores[:, stream], self.labels)["top1"]
+    @classmethod
+    def join(cls, context: Context, parts: Iterable[HeldOut]) -> HeldOut:
+        parts = [cls([], stacked_scores(context.units("", []), "", [])), *parts]
+        clips = [clip for part in parts for clip in part.clips]
+        return cls(clips, np.concatenate([part.scores for part in parts]))
+
+    def fit(self, context: Context) -> Fusions:
+        labels, subjects = np.array(context.labels(self.clips), int), [clip.subject for clip in self.clips]
+        return fit_fusions(context.settings.members, self.scores, labels, context.settings.seed, subjects)
 
 
 @dataclass(frozen=True)
@@ -40,14 +50,16 @@ class FoldRun:
     units: Mapping[str, Unit]  # those that scored the test clips
     predictions: Predictions
 
+    def validation_top1(self, stream: int) -> float:
+        scores = self.fusions.scores[:, stream]
+        return accuracy(scores[scored(scores)], self.fusions.labels[scored(scores)])["top1"]
+
 
 def _ids(clips: Sequence[Clip]) -> list[str]:
     return [clip.id for clip in clips]
 
 
 def stacked_scores(units: Mapping[str, Unit], name: str, ids: Sequence[str]) -> np.ndarray:
-    if not ids:
-        return np.empty((0, len(units), 0), np.float32)
     return np.stack([unit.scores(name, ids).select(unit.recipe.vote, ids) for unit in units.values()], axis=1)
 
 
@@ -60,7 +72,7 @@ def svm_streams(settings: Settings) -> list[str]:
 
 
 def _svm(context: Context, units: Mapping[str, Unit], test: Sequence[str]) -> np.ndarray | None:
-    if not (names := svm_streams(context.settings)):
+    if not (names := svm_streams(context.settings)) or not context.dataset.builder.is_benchmark():
         return None
     log.info("Fitting the SVM baseline on %s", "+".join(names))
     clips = units[names[0]].clips
@@ -81,30 +93,89 @@ def validation_parts(
     return {f"{name}_fit_{number}": part for number, part in enumerate(parts, 1)}
 
 
-def run_fold(
-    context: Context, name: str, train: Sequence[Clip], test: Sequence[str], given: Sequence[Clip] = ()
-) -> FoldRun:
-    """Validates on the `given` clips, which no network trains on, or else on parts of `train`."""
-    settings = context.settings
-    validation: list[Clip] = []
-    parts = []
-    for part, (fit, held) in validation_parts(settings, name, train, given).items():
-        units = context.units(part, fit)
-        parts.append(stacked_scores(units, "validation", _ids(held)))
-        validation += held
-    held_out = HeldOut(np.concatenate(parts), np.array(context.labels(validation)))
-    subjects = [clip.subject for clip in validation]
-    fusions = fit_fusions(settings.members, held_out.scores, held_out.labels, settings.seed, subjects)
-    if settings.refit and len(fit) < len(train):
-        units = context.units(f"{name}_refit", train)
+def _tested_units(
+    context: Context, name: str, train: Sequence[Clip], given: Sequence[Clip]
+) -> dict[str, Unit]:
+    """The last validated units serve if they may not be refitted, or have every training clip already."""
+    part, (fit, _) = validation_parts(context.settings, name, train, given).popitem()
+    refit = context.settings.refit and len(fit) < len(train)
+    return context.units(f"{name}_refit", train) if refit else context.units(part, fit)
 
-    scores = stacked_scores(units, "test", test)
-    fused = {method: fusion(scores) for method, fusion in fusions.fitted.items()}
+
+def _predict(
+    context: Context, name: str, units: Mapping[str, Unit], test: Sequence[str], validation: HeldOut
+) -> FoldRun:
+    fusions, scores = validation.fit(context), stacked_scores(units, "test", test)
+    fused = {method: fusions.fuse(scores, method) for method in fusions.fitted}
     votes = {
         stream: {vote: unit.scores("test", test).select(vote, test) for vote in VOTES}
         for stream, unit in units.items()
     }
     chosen, svm = fused[fusions.chosen.method], _svm(context, units, test)
-    return FoldRun(
-        name, held_out, fusions, units, Predictions(test, settings.members, votes, fused, chosen, svm)
+    predictions = Predictions(test, context.settings.members, votes, fused, chosen, svm)
+    return FoldRun(name, validation, fusions, units, predictions)
+
+
+def run_fold(
+    context: Context, name: str, train: Sequence[Clip], test: Sequence[str], given: Sequence[Clip] = ()
+) -> FoldRun:
+    """Validates on the `given` clips, which no network trains on, or else on parts of `train`."""
+    parts = [
+        HeldOut(held, stacked_scores(context.units(part, fit), "validation", _ids(held)))
+        for part, (fit, held) in validation_parts(context.settings, name, train, given).items()
+    ]
+    return _predict(
+        context, name, _tested_units(context, name, train, given), test, HeldOut.join(context, parts)
     )
+
+
+def _nested(context: Context, split: Split) -> bool:
+    """Whether each fold trains further networks, on parts of its training clips, to fit its fusion.
+
+    That is not needed where the test scores calibrate the saved model, and either one stream leaves nothing
+    to weigh or the other folds' scores can weigh them. A benchmark's streams are never weighed that way:
+    the other folds' networks have trained on this fold's labels.
+    """
+    settings = context.settings
+    if not (split.trains_on_all and settings.refit) or any(fold.validation for fold in split.folds):
+        return True
+    return len(settings.streams) > 1 and (len(split.folds) == 1 or context.dataset.builder.is_benchmark())
+
+
+def run_folds(context: Context, split: Split) -> list[FoldRun]:
+    if _nested(context, split):
+        return [run_fold(context, f.name, f.train, _ids(f.test), f.validation) for f in split.folds]
+    units = {fold.name: _tested_units(context, fold.name, fold.train, ()) for fold in split.folds}
+    tested = {fold.name: _test_scores(units[fold.name], fold) for fold in split.folds}
+    runs = []
+    for fold in split.folds:
+        others = HeldOut.join(context, (part for name, part in tested.items() if name != fold.name))
+        runs.append(_predict(context, fold.name, units[fold.name], _ids(fold.test), others))
+    return runs
+
+
+def _test_scores(units: Mapping[str, Unit], fold: Fold) -> HeldOut:
+    return HeldOut(fold.test, stacked_scores(units, "test", _ids(fold.test)))
+
+
+def model_parts(
+    context: Context, split: Split, runs: Sequence[FoldRun]
+) -> tuple[Mapping[str, Unit], HeldOut]:
+    """The saved model's units, and the out-of-fold scores on which it is calibrated."""
+    if not split.trains_on_all:
+        return runs[0].units, runs[0].validation
+    parts = [_test_scores(run.units, fold) for run, fold in zip(runs, split.folds, strict=True)]
+    if len(runs) == 1:  # its test clips alone are few
+        parts.append(runs[0].validation)
+    return context.units(ALL_CLIPS, split.clips), HeldOut.join(context, parts)
+
+
+def planned_units(context: Context, split: Split) -> list[Unit]:
+    """Every unit that `run_folds` and `model_parts` name."""
+    groups = [context.units(ALL_CLIPS, split.clips)] if split.trains_on_all else []
+    for fold in split.folds:
+        groups.append(_tested_units(context, fold.name, fold.train, fold.validation))
+        if _nested(context, split):
+            parts = validation_parts(context.settings, fold.name, fold.train, fold.validation)
+            groups += [context.units(part, fit) for part, (fit, _) in parts.items()]
+    return list({unit.title: unit for group in groups for unit in group.values()}.values())

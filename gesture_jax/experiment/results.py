@@ -1,6 +1,6 @@
 """Compares predictions with the test labels: the content of `results.json` and `predictions.csv`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import mean, mode, stdev
@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from gesture_jax.data.protocols import Fold
 from gesture_jax.evaluation import analyses
 from gesture_jax.evaluation.metrics import accuracy, confusion
 from gesture_jax.evaluation.predictions import Predictions
+from gesture_jax.evaluation.scoring import scored
 from gesture_jax.experiment.folds import FoldRun, svm_streams
+from gesture_jax.experiment.overview import data_notes, split_in_words
+from gesture_jax.experiment.split import Split
 from gesture_jax.experiment.unit import Context
 from gesture_jax.formats.table import to_csv
 from gesture_jax.report.published import PUBLISHED
@@ -22,7 +24,9 @@ from gesture_jax.report.published import PUBLISHED
 class Evaluation:
     context: Context
     folds: Sequence[FoldRun]
-    splits: Sequence[Fold]  # the clips of each
+    split: Split
+    train_clips: int  # of the saved model
+    calibrated: bool  # whether its fusion had any clips to be fitted on
 
     @cached_property
     def pooled(self) -> Predictions:
@@ -31,18 +35,18 @@ class Evaluation:
     @cached_property
     def classes(self) -> list[str]:
         """The model's classes, then any that only test clips have."""
-        tested = self.context.dataset.classes([clip for split in self.splits for clip in split.test])
+        tested = self.context.dataset.classes([clip for fold in self.split.folds for clip in fold.test])
         return list(dict.fromkeys([*self.context.classes, *tested]))
 
     def labels(self, ids: Sequence[str]) -> np.ndarray:
         index = {name: number for number, name in enumerate(self.classes)}
-        labels = {clip.id: index[clip.label] for split in self.splits for clip in split.test}
+        labels = {clip.id: index[clip.label] for fold in self.split.folds for clip in fold.test}
         return np.array([labels[clip_id] for clip_id in ids])
 
     def predictions_csv(self, unlabelled: Mapping[str, np.ndarray]) -> str:
         """The test clips, then those of the `unlabelled` scores with an empty label."""
         pooled, names = self.pooled, self.classes
-        labels = {clip.id: clip.label for split in self.splits for clip in split.test}
+        labels = {clip.id: clip.label for fold in self.split.folds for clip in fold.test}
         rows = [
             (clip_id, labels.get(clip_id, ""), names[scores.argmax()], round(float(np.exp(scores.max())), 6))
             for clip_id, scores in (*zip(pooled.ids, pooled.fused, strict=True), *unlabelled.items())
@@ -55,20 +59,24 @@ class Evaluation:
         pooled = self._accuracies(self.pooled, self.folds)
         if len(folds) > 1:
             for key, entry in _entries(pooled).items():
-                top1 = [_entries(fold)[key]["top1"] for fold in folds]
-                entry |= {"fold_mean": mean(top1), "fold_std": stdev(top1)}
+                own = [_entries(fold)[key] for fold in folds]
+                top1 = [figures["top1"] for figures in own if figures.get("test_clips") != 0] or [0.0]
+                entry |= {"fold_mean": mean(top1), "fold_std": stdev(top1) if len(top1) > 1 else 0.0}
         for name, recipe in settings.streams.items():
             pooled["streams"][name] |= {"network": recipe.network, "started_from": recipe.started_from}
-        stand_in = self.splits[0].stand_in
+        stand_in = self.split.folds[0].stand_in
         return {
             "dataset": dataset.builder.name,
             "protocol": settings.data.protocol + (f", tested on {stand_in}" if stand_in else ""),
+            "split": split_in_words(self.split),
             "synthetic": dataset.builder.SYNTHETIC,
             "partial": dataset.partial,
             "notes": self._notes(),
             "clips": dataset.size,
+            "train_clips": self.train_clips,
             "unlabelled_clips": len(dataset.unlabelled),
             "skipped": dataset.skipped,
+            "tracked": dataset.tracked,
             "classes": self.classes,
             **pooled,
             "folds": folds,
@@ -78,11 +86,14 @@ class Evaluation:
 
     def _accuracies(self, predictions: Predictions, folds: Sequence[FoldRun]) -> dict[str, Any]:
         labels = self.labels(predictions.ids)
-        streams = {name: accuracy(scores, labels) for name, scores in predictions.streams.items()}
+        streams = {}
+        for name, scores in predictions.streams.items():
+            rows = scored(scores)
+            streams[name] = accuracy(scores[rows], labels[rows]) | {"test_clips": int(rows.sum())}
         fusions = {method: accuracy(scores, labels) for method, scores in predictions.fusions.items()}
         if all(fold.fusions.losses for fold in folds):
             for index, figures in enumerate(streams.values()):
-                figures["validation_top1"] = mean(fold.validation.top1(index) for fold in folds)
+                figures["validation_top1"] = mean(fold.validation_top1(index) for fold in folds)
             for name, figures in fusions.items():
                 figures["validation_loss"] = mean(fold.fusions.losses[name] for fold in folds)
         method = mode(fold.fusions.chosen.method for fold in folds)
@@ -109,22 +120,9 @@ class Evaluation:
         }
 
     def _notes(self) -> list[str]:
-        dataset, builder = self.context.dataset, self.context.dataset.builder
-        notes = []
-        if builder.SYNTHETIC:
-            notes.append("The clips are synthetic. These figures say nothing about real recordings.")
-        if dataset.partial:
-            notes.append(
-                f"This copy is partial: the run used {dataset.size} of {dataset.full_size} clips and "
-                f"{len(self.classes)} of {len(dataset.all_classes)} classes, those with every stream's input."
-            )
-        if dataset.skipped:
-            notes.append(f"Unreadable clips skipped: {len(dataset.skipped)}. results.json gives each cause.")
-        notes += self._split_notes()
-        if unseen := self.classes[len(self.context.classes) :]:
-            notes.append(f"Without training clips, these classes count as errors: {', '.join(unseen)}.")
-        if not all(fold.fusions.losses for fold in self.folds):
-            notes.append("No class had a clip to spare for validation, so fusion is fixed and uncalibrated.")
+        notes = data_notes(self.context.dataset, self.split)
+        if not self.calibrated:
+            notes.append("No clip with every stream could be held out, so fusion is fixed and uncalibrated.")
         if len({fold.fusions.chosen.method for fold in self.folds}) > 1:
             notes.append("Each fold chose its own fusion method; the one named is the most frequent.")
         return notes + [
@@ -132,16 +130,6 @@ class Evaluation:
             for name, recipe in self.context.settings.streams.items()
             if recipe.paper_pretrained and not recipe.pretrained
         ]
-
-    def _split_notes(self) -> Iterator[str]:
-        if stand_in := self.splits[0].stand_in:
-            yield f"There are no labelled test clips, so the figures are those of {stand_in}."
-        if count := len(self.context.dataset.unlabelled):
-            yield f"Clips without a label get a row in predictions.csv, and count in no accuracy: {count}."
-        if any(clip.subject is None for split in self.splits for clip in (*split.train, *split.test)):
-            yield "Subjects are unknown, so accuracy on new people may be lower."
-        elif any({c.subject for c in split.train} & {c.subject for c in split.test} for split in self.splits):
-            yield "The same people are in training and test clips, so accuracy on new people may be lower."
 
 
 def _entries(accuracies: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:

@@ -43,6 +43,7 @@ class Data:
     source: str = ""  # the raw files
     dir: str = ""  # the built datasets; by default in the user's cache
     mirror: str = ""  # off, same, or the classes that swap, as in left:right; by default as the builder says
+    subject: str = ""  # a regular expression that finds the subject in each clip's path
     beam_runner: str = ""  # builds with Apache Beam, on this runner
     beam_options: str = ""  # Beam's pipeline options, as on its command line
 
@@ -67,7 +68,14 @@ class Data:
             raise UserError(f"Beam's workers need data.dir on a disk that they share, so mount {self.dir}.")
         runner = Beam(self.beam_runner, self.beam_options) if self.beam_runner else run_locally
         return build_dataset(
-            self.builder_class, self.local_source(), folder, modalities, wanted, self.mirror, runner
+            self.builder_class,
+            self.local_source(),
+            folder,
+            modalities,
+            wanted,
+            self.mirror,
+            runner,
+            self.subject,
         )
 
     @property

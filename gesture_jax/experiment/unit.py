@@ -11,19 +11,20 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import jax
+import numpy as np
 from jax.sharding import Mesh
 
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.dataset import Dataset
-from gesture_jax.data.loader import scoring_batches, training_batches
+from gesture_jax.data.loader import repeats, scoring_batches, training_batches
 from gesture_jax.errors import UserError
-from gesture_jax.evaluation.scoring import Scores
+from gesture_jax.evaluation.scoring import VOTES, Scores
 from gesture_jax.evaluation.spread_scoring import score_clips
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.warm_start import warm_start
 from gesture_jax.recipes.recipe import Recipe
 from gesture_jax.runtime import hosts
-from gesture_jax.training.loop import Training, Watch
+from gesture_jax.training.loop import WEIGHTS, Training, Watch
 from gesture_jax.training.sharding import local_rows, memory_multiple
 from gesture_jax.training.step import Batch, Variables
 from gesture_jax.transforms.sampler import Sampler
@@ -62,6 +63,22 @@ class Unit:
     def recipe(self) -> Recipe:
         return self.context.settings.streams[self.stream]
 
+    @property
+    def title(self) -> str:
+        return f"{self.stream}/{self.name}"
+
+    @property
+    def steps_to_train(self) -> int:
+        """None are left once it has its weights. Only the first host can tell."""
+        return 0 if (self.folder / WEIGHTS).exists() or not self._usable else self._training.steps
+
+    @cached_property
+    def _usable(self) -> list[Clip]:
+        return [clip for clip in self.clips if self._checksum(clip.id)]
+
+    def _checksum(self, clip_id: str) -> str:
+        return self.context.dataset.checksum(self.recipe.modality, clip_id)
+
     @cached_property
     def sampler(self) -> Sampler:
         context = self.context
@@ -69,27 +86,44 @@ class Unit:
 
     def variables(self, watch: Watch | None = None) -> Variables:
         """The trained weights."""
+        if not self._usable:
+            raise UserError(f"No training clip has the {self.stream} stream. Choose other streams.")
         with self._memory_advice():
-            return replace(self._training, watch=watch).weights(self.folder, f"{self.stream}/{self.name}")
+            return replace(self._training, watch=watch).weights(self.folder, self.title)
 
     def scores(self, name: str, ids: Sequence[str]) -> Scores:
-        """The trained network's scores for the clips `ids`, kept under `name`."""
-        path = self.folder / f"{name}_scores.npz"
-        if hosts.from_first(path.exists):
-            return Scores(**hosts.from_first(lambda: vars(Scores.load(path))))
+        """The trained network's scores for the clips `ids`, kept under `name`.
+
+        The file names clips by their frames, so it holds when they move and never when they change.
+        """
+        path, keys = self.folder / f"{name}_scores.npz", [self._checksum(clip_id) for clip_id in ids]
+        if not (self._usable and any(keys)):
+            return self._blank(ids)
+        stored = hosts.from_first(lambda: (scores := Scores.load(path)) and vars(scores))
+        if stored and {"", *stored["ids"]}.issuperset(keys):
+            return replace(Scores(**stored).padded(keys), ids=ids)
         with self._memory_advice():
             scores = self.score(self.variables(), ids)
         if hosts.is_first():
-            scores.save(path)
+            replace(scores, ids=keys).save(path)
         return scores
 
+    def _blank(self, ids: Sequence[str]) -> Scores:
+        zeros = np.zeros((len(ids), len(self.context.classes)), np.float32)
+        return Scores(ids, dict.fromkeys(VOTES, zeros))
+
     def score(self, variables: Variables, ids: Sequence[str]) -> Scores:
-        """The scores of any `variables`, which are not kept."""
+        """The scores of any `variables`, which are not kept. A clip that lacks the stream gets zeros."""
+        usable = list(filter(self._checksum, ids))
+        return self._score(variables, usable).padded(ids) if usable else self._blank(ids)
+
+    def _score(self, variables: Variables, ids: Sequence[str]) -> Scores:
         context, mesh = self.context, self.context.mesh
         model = self.recipe.classifier(len(context.classes), context.settings.dtype)
         records, share = context.dataset.records(self.recipe.modality), partial(local_rows, mesh)
         batches = scoring_batches(records, self.sampler, ids, mesh.size, self._training.device_batch, share)
-        with hosts.progress_bar(desc=f"scoring {self.stream}", total=len(ids), unit="clip", delay=5) as bar:
+        title = f"scoring {self.stream}"
+        with hosts.progress_bar(desc=title, total=len(ids), unit="clip", delay=5, leave=False) as bar:
             return score_clips(model, self.sampler, variables, ids, batches, mesh, bar.update)
 
     @contextmanager
@@ -111,7 +145,7 @@ class Unit:
     @cached_property
     def _training(self) -> Training:
         context, recipe, settings = self.context, self.recipe, self.context.settings
-        program = settings.program(self.stream, len(context.classes), context.mesh, len(self.clips))
+        program = settings.program(self.stream, len(context.classes), context.mesh, len(self._usable))
         return Training(
             **vars(program),
             batches=self._batches,
@@ -121,7 +155,11 @@ class Unit:
 
     def _batches(self, size: int, first_step: int) -> Iterator[Batch]:
         context = self.context
-        examples = list(zip([clip.id for clip in self.clips], context.labels(self.clips), strict=True))
+        labels = context.labels(self._usable)
+        examples = list(zip([clip.id for clip in self._usable], labels, strict=True))
+        if not context.dataset.builder.is_benchmark():
+            times = repeats(labels)
+            examples = [example for example in examples for _ in range(times[example[1]])]
         records, rows = context.dataset.records(self.recipe.modality), local_rows(context.mesh, size)
         return training_batches(
             records, self.sampler, examples, context.settings.seed, size, first_step, rows

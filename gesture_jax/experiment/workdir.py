@@ -2,29 +2,32 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from flax.traverse_util import flatten_dict
 
 from gesture_jax.data.dataset import Dataset
-from gesture_jax.data.protocols import Fold
+from gesture_jax.data.protocols import Fold, cross_validation
 from gesture_jax.errors import UserError
+from gesture_jax.experiment.outputs import STAMP, look_whole, mark_current
 from gesture_jax.experiment.settings import Settings
+from gesture_jax.experiment.split import Record, Split, carry_over
 from gesture_jax.runtime import hosts, paths
 
 RECORD = "settings.json"
+CLIPS = "clips.json"
 OUTPUTS = ("model/model.json", "predictions.csv", "report.html", "results.json")
 FORMAT_VERSION = 1
 
 Deciding = dict[str, Any]  # the settings of another kind of experiment that decide its results
 
 _DIGEST = "data.digest"
-_ENTRIES = ("streams", "model", *OUTPUTS)
-_IMPLIED = {"batch_scale": 1, "validation_folds": 1}  # by a record from before these settings existed
+_ENTRIES = ("streams", "model", *OUTPUTS, CLIPS, STAMP)
+_LISTED = 10  # differences in one message
 
 
 def deciding(settings: Settings | Deciding) -> dict[str, Any]:
@@ -56,8 +59,15 @@ def data_digest(dataset: Dataset, folds: Sequence[Fold], classes: Sequence[str])
     return hashlib.sha256(json.dumps([dataset.digest, sides, classes, mirrored]).encode()).hexdigest()[:16]
 
 
-def check(workdir: Path, settings: Settings | Deciding, digest: str | None = None) -> None:
-    """Refuses a directory that holds other work. The dataset's `digest` is compared once it is known."""
+def _refuse(workdir: Path, what: str, changes: Sequence[str]) -> UserError:
+    lines = [*changes[:_LISTED], *[f"and {len(changes) - _LISTED} more"] * (len(changes) > _LISTED)]
+    listing = "".join(f"\n  {line}" for line in lines)
+    advice = "Change that back, or choose another --workdir."
+    return UserError(f"{paths.shown(workdir)} was made with other {what}:{listing}\n{advice}")
+
+
+def check(workdir: Path, settings: Settings | Deciding) -> None:
+    """Refuses a directory that holds other work. Settings that its record lacks are not compared."""
     record, name = workdir / RECORD, paths.shown(workdir)
     if workdir.exists() and not workdir.is_dir():
         raise UserError(f"--workdir {name} is a file. Give a folder.")
@@ -67,22 +77,20 @@ def check(workdir: Path, settings: Settings | Deciding, digest: str | None = Non
         return
     try:
         stored = json.loads(record.read_bytes())
-        version, before = stored["format_version"], _IMPLIED | stored["settings"]
+        newer, before, _ = stored["format_version"] > FORMAT_VERSION, {**stored["settings"]}, stored[_DIGEST]
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{name}/{RECORD} is damaged or not ours. Choose another --workdir.") from error
-    if version > FORMAT_VERSION:
+    if newer:
         raise UserError(f"{name} was made by a newer gesture_jax. Upgrade, or choose another --workdir.")
+    before.pop("data.mirror", None)  # it names classes, so it is compared together with the clips
     now = deciding(settings)
     changes = [
-        f"  {key.removesuffix('.names')} was {before[key]!r} and is now {now[key]!r}"
+        f"{key.removesuffix('.names')} was {before[key]!r} and is now {now[key]!r}"
         for key in now
         if key in before and before[key] != now[key]
     ]
-    if digest not in (None, stored[_DIGEST]):
-        changes.append("  the clips, their splits, their labels or their frames have changed")
     if changes:
-        listing = "\n".join(changes[:10])
-        raise UserError(f"{name} was made with other settings:\n{listing}\nChoose another --workdir.")
+        raise _refuse(workdir, "settings", changes)
 
 
 def locate(location: str | Path) -> Path:
@@ -95,15 +103,70 @@ def locate(location: str | Path) -> Path:
     return workdir
 
 
+def _checksum(record: Record) -> str:
+    return hashlib.sha256(json.dumps(record).encode()).hexdigest()[:16]
+
+
+def _read_clips(workdir: Path) -> Record | None:
+    try:
+        record = json.loads((workdir / CLIPS).read_bytes())
+        return record if record.pop("checksum") == _checksum(record) else None
+    except FileNotFoundError, ValueError, KeyError, TypeError, AttributeError:
+        return None
+
+
+def _by_digest(workdir: Path, dataset: Dataset, split: Split) -> Split:
+    """Finds the split of a directory that has only a checksum of it, as those of the first release have."""
+    candidates, fold = [split.folds], split.folds[0]
+    if len(split.folds) == 1 and fold.drawn:  # its holdout was one of the folds of cross-validation
+        ids = {clip.id for clip in (*fold.train, *fold.test)}
+        others = cross_validation([clip for clip in split.clips if clip.id in ids])
+        candidates += [[replace(fold, train=other.train, test=other.test)] for other in others]
+    digest = json.loads((workdir / RECORD).read_bytes())[_DIGEST]
+    for folds in candidates:
+        if data_digest(dataset, folds, split.classes) == digest:
+            return replace(split, folds=folds)
+        fewer = dataset.classes(folds[0].train)
+        if len(folds) == 1 and data_digest(dataset, folds, fewer) == digest:
+            # Its networks lack a class that only tests, so they cannot calibrate a model of all clips.
+            return Split(split.clips, [replace(folds[0], drawn=False)], fewer)
+    if (workdir / CLIPS).exists():
+        raise UserError(f"{paths.shown(workdir)}/{CLIPS} is damaged. Choose another --workdir.")
+    change = "the clips, their order, their splits, their labels or their frames have changed"
+    raise _refuse(workdir, "clips", [change])
+
+
+def _take_over(
+    workdir: Path, settings: Settings | Deciding, dataset: Dataset, split: Split, outputs: Collection[str]
+) -> str:
+    """Records this run, and gives the split with which the directory's networks were trained, as JSON."""
+    check(workdir, settings)
+    if stored := (workdir / RECORD).exists() and _read_clips(workdir):
+        split, changes = carry_over(stored, split, dataset)
+        if changes:
+            raise _refuse(workdir, "clips", changes)
+    elif (workdir / RECORD).exists():
+        split = _by_digest(workdir, dataset, split)
+        if not (workdir / STAMP).exists() and look_whole(workdir, outputs):
+            mark_current(workdir, outputs, dataset)
+    digest, clips = data_digest(dataset, split.folds, split.classes), split.to_record(dataset)
+    record = {"format_version": FORMAT_VERSION, _DIGEST: digest, "settings": deciding(settings)}
+    paths.write_text(workdir / RECORD, json.dumps(record, indent=2))
+    paths.write_text(workdir / CLIPS, text := json.dumps(clips | {"checksum": _checksum(clips)}))
+    return text
+
+
 @contextmanager
-def claim(workdir: Path, settings: Settings | Deciding, digest: str) -> Iterator[None]:
-    """Has the first host hold the directory for one run."""
-    hosts.agree("settings or clips", [digest, deciding(settings)])
-    if not hosts.is_first():
-        yield
-        return
-    with paths.hold(workdir):
-        check(workdir, settings, digest)
-        record = {"format_version": FORMAT_VERSION, _DIGEST: digest, "settings": deciding(settings)}
-        paths.write_text(workdir / RECORD, json.dumps(record, indent=2))
-        yield
+def claim(
+    workdir: Path,
+    settings: Settings | Deciding,
+    dataset: Dataset,
+    split: Split,
+    outputs: Collection[str] = OUTPUTS,
+) -> Iterator[Split]:
+    """Has the first host hold the directory for one run. Yields the split in the directory's own order."""
+    hosts.agree("settings or clips", [data_digest(dataset, split.folds, split.classes), deciding(settings)])
+    with paths.hold(workdir) if hosts.is_first() else nullcontext():
+        record = json.loads(hosts.from_first(lambda: _take_over(workdir, settings, dataset, split, outputs)))
+        clips = {clip.id: clip for clip in split.clips}
+        yield Split.from_record(record, [clips[clip["id"]] for clip in record["clips"]])

@@ -39,7 +39,7 @@ def render_report(
     labels: np.ndarray,
     histories: Mapping[str, Mapping[str, Any]],
     content: str,
-    frames_of: Callable[[str], Frames],
+    frames_of: Callable[[str], Frames | None],
 ) -> str:
     """`histories` are by stream, then by unit. `frames_of` gives a clip's frames, which hold `content`."""
     classes, fused = results["classes"], predictions.fused
@@ -51,10 +51,11 @@ def render_report(
         {
             "id": predictions.ids[row],
             "label": classes[labels[row]],
-            "strip": JPEG.encode(film_strip(frames_of(predictions.ids[row]), content, 5, 96)),
+            "strip": JPEG.encode(film_strip(frames, content, 5, 96)),
             "top": [(classes[i], softmax(fused[row])[i]) for i in top_classes(fused[[row]], 3)[0]],
         }
         for row in _example_rows(fused.argmax(axis=1) == labels)
+        if (frames := frames_of(predictions.ids[row])) is not None
     ]
     return template("report.html").render(
         **results,

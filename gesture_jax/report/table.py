@@ -20,7 +20,8 @@ def rows(results: dict[str, Any]) -> list[Row]:
 
 def heading(results: dict[str, Any]) -> str:
     dataset = results["dataset"] + (" (partial)" if results["partial"] else "")
-    return f"{dataset}, {results['protocol']}: {results['test_clips']} test clips"
+    protocol = "" if results["protocol"] == "auto" else f", {results['protocol']}"
+    return f"{dataset}{protocol}: {results['test_clips']} test clips"
 
 
 def results_table(results: dict[str, Any]) -> str:
@@ -32,7 +33,8 @@ def results_table(results: dict[str, Any]) -> str:
         cells = [f"{figures['top1']:.1%}", interval, f"{figures['top5']:.1%}", f"{figures['mean_class']:.1%}"]
         spread = [f"{figures['fold_mean']:.1%}, {figures['fold_std']:.1%}"] if folded else []
         table.append([row.title, *cells, *spread])
-    return _for_terminal(heading(results), table, results["notes"])
+    split = [results["split"]] if "split" in results else []  # the first release's results lack it
+    return _for_terminal(heading(results), table, split + results["notes"])
 
 
 def _for_terminal(heading: str, table: list[list[str]], notes: list[str]) -> str:

@@ -18,6 +18,9 @@ from gesture_jax.errors import UserError
 from gesture_jax.experiment import workdir as workdirs
 from gesture_jax.experiment.extractors.settings import ExtractorSettings
 from gesture_jax.experiment.extractors.task import Assessment
+from gesture_jax.experiment.outputs import are_current, mark_current
+from gesture_jax.experiment.overview import data_notes
+from gesture_jax.experiment.split import Split
 from gesture_jax.modalities.learned.files import file_name
 from gesture_jax.runtime import hosts
 from gesture_jax.runtime.paths import write_text
@@ -35,14 +38,18 @@ def run_extractor(settings: ExtractorSettings, workdir: str | Path) -> dict[str,
     hosts.from_first(lambda: _check(workdir, settings))
     mesh = make_mesh(settings.fsdp)
     dataset = settings.build()
-    fold = _fold(settings, dataset)
+    split = replace(Split.of(dataset, [_fold(settings, dataset)]), classes=())
     outputs = (f"model/{file_name(task.model)}", "report.html", "results.json")
-    with workdirs.claim(workdir, settings.deciding, workdirs.data_digest(dataset, [fold], ())):
-        if not hosts.from_first(lambda: all((workdir / name).exists() for name in outputs)):
+    with workdirs.claim(workdir, settings.deciding, dataset, split, outputs) as split:
+        if not hosts.from_first(lambda: are_current(workdir, outputs, dataset)):
+            fold = split.folds[0]
             log.info("%s on %d clips, on %d device(s)", task.network, len(fold.train), mesh.size)
+            for note in data_notes(dataset, None):
+                log.warning("Note: %s", note)
             training = _training(settings, dataset, [clip.id for clip in fold.train], mesh)
             variables = training.weights(_folder(workdir, settings), task.model)
             hosts.from_first(lambda: _finish(settings, dataset, fold, variables, workdir))
+            hosts.from_first(lambda: mark_current(workdir, outputs, dataset))
     return hosts.from_first(lambda: json.loads((workdir / "results.json").read_bytes()))
 
 
@@ -64,7 +71,7 @@ def _fold(settings: ExtractorSettings, dataset: Dataset) -> Fold:
     fold = folds[0] if folds else Fold("", (), ())
     if settings.validate:
         train, test = (fold.train, fold.validation) if fold.validation else split_validation(fold.train, 0)
-        fold = replace(fold, train=train, test=test, stand_in="validation clips")
+        fold = replace(fold, train=train, test=test, stand_in="validation clips", drawn=not fold.validation)
     if not (fold.train and fold.test):
         raise UserError(
             f"The protocol {protocol} gives {len(fold.train)} clips to train on and {len(fold.test)} to "
