@@ -16,6 +16,7 @@ from gesture_jax.data.clip import Clip
 from gesture_jax.data.protocols import holdout
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.overview import data_notes
+from gesture_jax.modalities.hands.clip import NOTHING
 from gesture_jax.modalities.person.target import NOBODY
 from gesture_jax.modalities.producer import Source
 from gesture_jax.modalities.skeleton import Skeleton
@@ -67,9 +68,10 @@ def test_a_class_without_a_usable_clip_is_refused(built, rest, message):
         built(clips("a", 3) + clips("b", 3) + rest)
 
 
-@pytest.mark.parametrize("modality", ["rgb", "skeleton"])
-def test_a_background_of_empty_rooms_is_a_note(built, modality):
-    dataset = built(clips("a", 2) + clips("b", 2) + clips("Background", 40, EMPTY), modality)
+@pytest.mark.parametrize(("modality", "reason"), [("rgb", NOBODY), ("rgb", NOTHING), ("skeleton", "")])
+def test_a_background_of_empty_rooms_is_a_note(built, modality, reason):
+    empty = EMPTY | {"video": Source.unusable(reason)}
+    dataset = built(clips("a", 2) + clips("b", 2) + clips("Background", 40, empty), modality)
     assert len(dataset.clips) == 4
     assert [note[:37] for note in data_notes(dataset, None)[1:]] == ["Background clips that show nobody: 40"]
 

@@ -27,7 +27,7 @@ FEATURES = tfds.features.FeaturesDict(
         "frames": tfds.features.Sequence(tfds.features.Tensor(shape=(), dtype=np.str_)),
     }
 )
-_NOBODY = re.compile(r"\b(no (person|body|hands?)|nobody) (was|were|is|in)\b")
+_NOBODY = re.compile(r"\b(no person|no body|nobody|neither a person)\b")  # as the producers say it
 _HASHING_THREADS = 8
 
 
