@@ -2,12 +2,14 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from flax.traverse_util import flatten_dict
 
@@ -47,7 +49,7 @@ def training(**changes):
 
 
 @pytest.mark.parametrize("passes", [1, 4])
-def test_sgd_follows_paper_1s_equations(passes):
+def test_sgd_follows_caffes_equations(passes):
     decay, clip, rate = 0.1, 0.3, 0.5
     program = training(
         schedule=replace(SGD, learning_rate=rate, weight_decay=decay, clip_norm=clip, passes=passes)
@@ -60,11 +62,45 @@ def test_sgd_follows_paper_1s_equations(passes):
         odds = np.exp(x @ kernel + bias)
         error = (odds / odds.sum(1, keepdims=True) - np.eye(3)[labels]) / len(x)
         gradient = np.vstack([x.T @ error, error.sum(0)])
-        velocity = 0.9 * velocity - rate * gradient * min(1, clip / np.linalg.norm(gradient))
-        kernel, bias = kernel + velocity[:4] - decay * rate * kernel, bias + velocity[4]
+        gradient *= min(1, clip / np.linalg.norm(gradient))
+        gradient[:4] += decay * kernel
+        velocity = 0.9 * velocity - rate * gradient
+        kernel, bias = kernel + velocity[:4], bias + velocity[4]
         state, _ = program(state, batch(step))
     np.testing.assert_allclose(state.params["head"]["kernel"], kernel, atol=1e-5)
     np.testing.assert_allclose(state.params["head"]["bias"], bias, atol=1e-5)
+
+
+@pytest.mark.parametrize("clip", [0, 0.5])
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_each_optimiser_equals_pytorchs_over_20_steps(optimizer, clip):
+    torch = pytest.importorskip("torch")
+    schedule = replace(SGD, optimizer=optimizer, weight_decay=0.1, clip_norm=clip)
+    program = training(schedule=schedule, steps=40)
+    state = program.init()
+    theirs = {name: torch.tensor(np.array(x), requires_grad=True) for name, x in state.params["head"].items()}
+    groups = [{"params": [theirs["kernel"]]}, {"params": [theirs["bias"]], "weight_decay": 0}]
+    kind = partial(torch.optim.SGD, momentum=0.9) if optimizer == "sgd" else torch.optim.AdamW
+    peer = kind(groups, lr=schedule.learning_rate, weight_decay=schedule.weight_decay)
+    rates = torch.optim.lr_scheduler.StepLR(peer, step_size=10)
+    for step in range(20):
+        x, labels = map(torch.tensor, batch(step).values())
+        peer.zero_grad()
+        torch.nn.functional.cross_entropy(x @ theirs["kernel"] + theirs["bias"], labels).backward()
+        torch.nn.utils.clip_grad_norm_(theirs.values(), clip or np.inf)
+        peer.step()
+        rates.step()
+        state, _ = program(state, batch(step))
+    for name, expected in theirs.items():
+        np.testing.assert_allclose(state.params["head"][name], expected.detach(), atol=2e-5)
+
+
+@pytest.mark.parametrize("name", ["sgd", "adam"])
+def test_the_optimisers_state_keeps_the_tree_that_checkpoints_store(name):
+    params, empty = {"kernel": jnp.ones(1)}, optax.EmptyState()
+    moments = optax.TraceState(params) if name == "sgd" else optax.ScaleByAdamState(0, params, params)
+    state = make_optimizer(name, "step", Hyperparameters(Classification(), clip_norm=1.0)).init(params)
+    assert jax.tree.structure(state) == jax.tree.structure((empty, moments, optax.MaskedState(empty), empty))
 
 
 def test_the_step_schedule_drops_as_published_on_isogd():

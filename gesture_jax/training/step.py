@@ -86,18 +86,33 @@ def _rematerialising(model: nn.Module) -> AbstractContextManager[None]:
     return nn.intercept_methods(intercept)
 
 
-def _clipping(limit: Any) -> optax.GradientTransformation:
-    """Limits the norm by one factor, which XLA fuses into the update. Optax's own takes another pass."""
-    return optax.stateless(lambda g, _: optax.tree.scale(jnp.minimum(1, limit / optax.tree.norm(g)), g))
+def _weight_decay(rate: Any) -> optax.GradientTransformation:
+    return optax.add_decayed_weights(rate, mask=partial(jax.tree.map_with_path, _is_kernel))
+
+
+def _clip_then_decay(limit: Any, weight_decay: Any) -> optax.GradientTransformation:
+    """One stage without state, because checkpoints store the optimiser's stages by position."""
+
+    def update(gradients: Any, params: Any) -> Any:
+        if limit is not None:  # XLA fuses one factor into the update. Optax's clipping takes another pass.
+            gradients = optax.tree.scale(jnp.minimum(1, limit / optax.tree.norm(gradients)), gradients)
+        decay = _weight_decay(weight_decay)
+        return decay.update(gradients, decay.init(params), params)[0]
+
+    return optax.stateless(update)
 
 
 def make_optimizer(name: str, decay: str, hparams: Hyperparameters) -> optax.GradientTransformationExtraArgs:
-    """The direction of descent, which the step scales by the learning rate."""
+    """The direction of descent, which the step scales by the learning rate.
+
+    As in PyTorch, SGD adds weight decay before the momentum, and Adam (AdamW) after it.
+    """
+    before, after = (hparams.weight_decay, 0) if name == "sgd" else (0, hparams.weight_decay)
     window = -(-hparams.steps // PLATEAU_CHECKS)  # how many steps' losses each check for a plateau averages
     return optax.chain(
-        optax.identity() if hparams.clip_norm is None else _clipping(hparams.clip_norm),
+        _clip_then_decay(hparams.clip_norm, before),
         optax.trace(decay=0.9) if name == "sgd" else optax.scale_by_adam(),
-        optax.add_decayed_weights(hparams.weight_decay, mask=partial(jax.tree.map_with_path, _is_kernel)),
+        _weight_decay(after),
         optax.contrib.reduce_on_plateau(0.3, patience=2, accumulation_size=window, min_scale=1e-3)
         if decay == "plateau"
         else optax.identity(),
