@@ -98,6 +98,12 @@ def test_max_pooling_equals_flax(ours, shape, options):
     assert_equal(lambda x: ours.window_max(x, *options), lambda x: nn.max_pool(x, *options), x)
 
 
+def test_max_pooling_finds_the_maximum_of_more_taps_than_a_byte_counts():
+    x = np.eye(460, dtype=np.float32)[None] + normal(1, 460, 460) / 100  # each place wins in some channel
+    options = (260,), (200,), ((0, 0),)
+    assert_equal(lambda x: PORTABLE.window_max(x, *options), lambda x: nn.max_pool(x, *options), x)
+
+
 @forms(CPU, PORTABLE)
 def test_max_pooling_passes_a_nan_on(ours):
     x = np.float32([1, np.nan, 2, 3, 5, 4]).reshape(1, 6, 1)

@@ -50,9 +50,9 @@ def merge_groups(
     """Joins neighbouring groups, up to `width` inputs, by block-diagonal kernels: more work, done faster."""
     groups, most = channels // kernel.shape[-2], max(1, width // kernel.shape[-2])
     merged = max(n for n in range(1, most + 1) if groups % n == 0)
-    # A mask on side-by-side copies keeps the rank low: jaxlib 0.10.2 crashes on reductions of rank 7 and up.
     member = np.arange(kernel.shape[-1]) // (kernel.shape[-1] // groups) % merged
-    return jnp.concatenate([jnp.where(member == index, kernel, 0) for index in range(merged)], axis=-2)
+    blocks = jnp.where(member == np.arange(merged)[:, None, None], kernel[..., None, :, :], 0)
+    return rearrange(blocks, "... member i o -> ... (member i) o")
 
 
 def by_frames(x: Array, kernel: Array, strides: Sizes, padding: Sizes) -> Array:

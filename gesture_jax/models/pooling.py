@@ -45,9 +45,9 @@ def _window_max(x: Array, space: Sizes, window: Sizes, strides: Sizes) -> Array:
 
 
 def _forward(x: Array, space: Sizes, window: Sizes, strides: Sizes) -> tuple[Array, Array]:
-    """Keeps a byte for each output, which says where its maximum was, and not the input."""
+    """Keeps where each output's maximum was, which in most windows takes one byte, and not the input."""
     best, *others = _taps(x, window, strides)
-    winner = jnp.zeros(best.shape, jnp.uint8)
+    winner = jnp.zeros(best.shape, np.min_scalar_type(np.prod(window)))
     for place, tap in enumerate(others, 1):
         best, winner = jnp.maximum(best, tap), jnp.where(tap > best, place, winner)
     return best, winner
@@ -58,9 +58,9 @@ def _backward(space: Sizes, window: Sizes, strides: Sizes, winner: Array, dy: Ar
     cells = -(-np.array(space) // strides)
     reach = -(-np.array(window) // strides)
     places = np.pad(
-        np.arange(np.prod(window), dtype=np.uint8).reshape(window),
+        np.arange(np.prod(window), dtype=winner.dtype).reshape(window),
         [(0, extra) for extra in reach * strides - window],
-        constant_values=255,
+        constant_values=np.prod(window),  # outside the window, so never the winner
     )
     # Axes of cells and of places in a cell alternate. The batch joins the first, to keep the rank low.
     between = [*itertools.chain(*((count, 1) for count in cells)), dy.shape[-1]]
