@@ -1,19 +1,25 @@
 """The CPU kernels on shapes, instruction sets and machines beyond those of test_layers.py."""
 
+import ctypes
+import gc
 import os
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
+from unittest.mock import Mock
 
 import jax
+import numba
 import numpy as np
 import pytest
 
+from gesture_jax.models import backend
 from gesture_jax.models.backend import portable
 from gesture_jax.models.convolution import plain_conv
-from gesture_jax.models.cpu import ffi, vectors
+from gesture_jax.models.cpu import compiling, ffi, self_check, vectors, winograd
 from gesture_jax.models.layers import Conv
 from gesture_jax.models.registry import NETWORKS
 from gesture_jax.runtime import cores
@@ -134,6 +140,74 @@ def test_kernels_that_different_processes_cached_work_together(tmp_path):
     assert any(tmp_path.rglob("*_walk_back*"))
 
 
+def add_a_constant(x):
+    return x + 0x1234567
+
+
+def test_a_damaged_or_empty_cache_is_made_again(tmp_path, monkeypatch):
+    def run():
+        address = compiling.compile_to_address(add_a_constant, [numba.int64])
+        assert ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address)(1) == 0x1234568
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    run()
+    (file,) = tmp_path.rglob("*.cache")
+    whole = file.read_bytes()
+    for damaged in (b"", whole[:500], whole.replace(b"\x67\x45\x23\x01", b"\x66\x45\x23\x01")):
+        file.write_bytes(damaged)
+        run()
+        assert file.read_bytes() != damaged
+    monkeypatch.setattr(compiling.CFunc, "_compile_uncached", None)
+    run()
+
+
+@pytest.fixture
+def first_load(monkeypatch, tmp_path):
+    """As in a process on a machine where the kernels have not been checked yet."""
+    monkeypatch.setattr(backend, "_cpu_operations", cache(backend._cpu_operations.__wrapped__))
+    entry = type("Entry", (self_check.CacheEntry,), {"_path": tmp_path / "passed"})
+    monkeypatch.setattr(self_check, "CacheEntry", entry)
+    monkeypatch.setattr(backend, "log", Mock())
+    monkeypatch.delenv("GESTURE_JAX_CPU_KERNELS", raising=False)
+
+
+def test_the_check_runs_every_kernel_inside_a_trace_and_only_once(first_load, monkeypatch):
+    start = Mock(wraps=ffi._start)
+    monkeypatch.setattr(ffi, "_start", start)
+    jax.eval_shape(lambda x: backend.operations().affine(x, 1, 0), normal(2, 3))
+    assert type(backend.operations()) is type(CPU)
+    kernels = [each for each in gc.get_objects() if type(each) is ffi.Kernel]
+    assert {call.args[0] for call in start.call_args_list} == {0, *(kernel.index for kernel in kernels)}
+    start.reset_mock()
+    self_check.checked_operations()
+    assert not start.called
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value", "cause"),
+    [
+        (winograd, "_OUTPUT", 1.01 * winograd._OUTPUT, "convolution differs"),
+        (ffi, "MAJOR", 1, "written for XLA's FFI 1."),
+        (ffi, "_start", Mock(side_effect=OSError("no code\nmore")), "OSError: no code"),
+    ],
+)
+def test_on_any_fault_the_portable_form_takes_over(first_load, monkeypatch, owner, name, value, cause):
+    monkeypatch.setattr(owner, name, value)
+    layer, x = Conv(4), normal(2, 5, 6)
+    y, variables = jax.jit(layer.init_with_output)(jax.random.key(0), x)
+    np.testing.assert_allclose(y, plain_conv(x, variables["params"]["kernel"], (1,), (1,)), atol=1e-5)
+    assert type(backend.operations()) is type(PORTABLE)
+    ((_, logged),) = (call.args for call in backend.log.warning.call_args_list)
+    assert cause in logged and "\n" not in logged
+    assert not self_check.CacheEntry("any").load()
+
+
+def test_a_setting_turns_the_kernels_off(first_load, monkeypatch):
+    monkeypatch.setenv("GESTURE_JAX_CPU_KERNELS", "0")
+    assert type(backend.operations()) is type(PORTABLE)
+    assert not backend.log.warning.called
+
+
 def test_a_process_needs_no_folder_for_its_cache(tmp_path):
     (tmp_path / "file").touch()
     nowhere = {
@@ -160,7 +234,6 @@ FIELDS = {
     "BUFFER_DATA": "Buffer, data",
     "EXTENSION_METADATA": "Metadata_Extension, metadata",
     "METADATA_VERSION": "Metadata, api_version.major_version",
-    "API_VERSION": "Api, api_version.major_version",
     "API_SCHEDULE": "Api, XLA_FFI_ThreadPool_Schedule",
     "API_NEW_FUTURE": "Api, XLA_FFI_Future_Create",
     "API_FINISH": "Api, XLA_FFI_Future_SetAvailable",
@@ -170,7 +243,7 @@ FIELDS = {
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs a C compiler")
 def test_the_fields_lie_where_jaxlibs_header_has_them():
     claims = [f"offsetof(XLA_FFI_{field}) == 8 * {getattr(ffi, name)}" for name, field in FIELDS.items()]
-    claims += ["XLA_FFI_API_MAJOR == 0", "sizeof(XLA_FFI_ThreadPool_Schedule_Args) == 40"]
+    claims += [f"XLA_FFI_API_MAJOR == {ffi.MAJOR}", "sizeof(XLA_FFI_ThreadPool_Schedule_Args) == 40"]
     source = '#include "xla/ffi/api/c_api.h"\n' + "".join(f'_Static_assert({c}, "{c}");' for c in claims)
     command = ["gcc", "-fsyntax-only", "-x", "c", "-I", jax.ffi.include_dir(), "-"]
     subprocess.run(command, input=source, text=True, check=True)

@@ -4,9 +4,11 @@ It speaks XLA's foreign function interface, which jaxlib defines in `include/xla
 """
 
 import ctypes
+import re
 import threading
 from collections.abc import Callable, Sequence
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,10 +22,12 @@ from gesture_jax.models.cpu.compiling import compile_to_address, keep_for_good
 from gesture_jax.models.cpu.memory import address_of, call, fetch_add, helper, skip, words
 from gesture_jax.runtime import cores
 
+MAJOR, MINOR = 0, 4  # the version that this file was written for; later minor versions only add fields
+
 # Where the header's fields lie in their structures, in words of 8 bytes.
 FRAME_EXTENSION, FRAME_API, FRAME_CONTEXT, FRAME_ARGS, FRAME_RESULTS, FRAME_FUTURE = 1, 2, 3, 5, 10, 21
 LIST_SIZE, LIST_ITEMS, BUFFER_DATA, EXTENSION_METADATA, METADATA_VERSION = 2, 4, 3, 3, 3
-API_VERSION, API_SCHEDULE, API_NEW_FUTURE, API_FINISH = 4, 17, 19, 20
+API_SCHEDULE, API_NEW_FUTURE, API_FINISH = 17, 19, 20
 
 # A job's state is the last result of its call, so it lasts until every thread has left.
 _NEXT, _JOINED, _LEFT, _API, _FUTURE, _REQUEST, _BUFFERS, _SCRATCH = 0, 1, 2, 3, 4, 5, 16, 32
@@ -70,9 +74,9 @@ def _buffer(items: Any, index: int) -> int:
 
 def _handle(address: int) -> int:
     frame = words(address)
-    if frame[FRAME_EXTENSION]:  # XLA asks for our version: major 0, whose minor versions only add fields
+    if frame[FRAME_EXTENSION]:  # XLA asks for our version, and refuses one that it no longer supports
         metadata = words(words(frame[FRAME_EXTENSION])[EXTENSION_METADATA])
-        metadata[METADATA_VERSION] = words(frame[FRAME_API])[API_VERSION] >> 32 << 32
+        metadata[METADATA_VERSION] = MAJOR | MINOR << 32
         return 0
     args, results = skip(frame, FRAME_ARGS), skip(frame, FRAME_RESULTS)
     job = _buffer(results, results[LIST_SIZE] - 1)
@@ -90,6 +94,14 @@ def _handle(address: int) -> int:
         if _ask(job, API_SCHEDULE, (frame[FRAME_CONTEXT], work, job)):  # there is no pool of threads
             call(work, (job,))
     return call(work, (job,))
+
+
+def check_version() -> None:
+    """Comes before any call from XLA, since even its question about our version depends on the layout."""
+    header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text("utf-8")
+    major, minor = map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", header))
+    if major != MAJOR or minor < MINOR:
+        raise RuntimeError(f"they were written for XLA's FFI {MAJOR}.{MINOR}, and jaxlib has {major}.{minor}")
 
 
 def _as_words(numbers: Any) -> np.ndarray:
