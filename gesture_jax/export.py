@@ -28,9 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     args = parser.parse_args(argv)
 
-    os.environ["JAX_PLATFORMS"] = (
-        "cpu"  # the converter takes the layers' CPU form, which has no 3D convolution
-    )
+    os.environ["JAX_PLATFORMS"] = "cpu"  # an accelerator rounds too much to check the converted networks
     from gesture_jax.inference.portable import onnx
     from gesture_jax.inference.portable.folder import DESCRIPTION, export_model
     from gesture_jax.inference.saved_model import load_model

@@ -3,12 +3,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
 import numpy as np
+import onnxruntime
 import pytest
 from stored_formats import ARCHIVES, CLASSES, recordings, unpack
 
 from gesture_jax import Recognizer
 from gesture_jax.errors import UserError
+from gesture_jax.evaluation.fusers import FUSERS, Member
 from gesture_jax.evaluation.scoring import score_views
 from gesture_jax.formats.encoding import EncodedFrames
 from gesture_jax.inference.inputs import as_source
@@ -16,9 +21,10 @@ from gesture_jax.inference.manifest import FORMAT_VERSION
 from gesture_jax.inference.portable import folder, onnx
 from gesture_jax.inference.portable.programs import Exportable
 from gesture_jax.inference.saved_model import load_model
+from gesture_jax.models.registry import NETWORKS
+from tests.test_models import CLIPS, normal, random_variables
 
 ROOT = Path(__file__).parents[1]
-needs_onnx = pytest.mark.skipif(not onnx.is_installed(), reason=f"needs the converter: {onnx.INSTALL}")
 
 # Follows docs/export.md, from the views of a clip to the fused probabilities.
 CONSUMER = """
@@ -52,7 +58,7 @@ def stored(tmp_path_factory):
     return unpack(ARCHIVES / f"format_{FORMAT_VERSION}.tar.xz", tmp_path_factory.mktemp("stored"))
 
 
-@pytest.mark.parametrize("form", ["stablehlo", pytest.param("onnx", marks=needs_onnx)])
+@pytest.mark.parametrize("form", ["stablehlo", "onnx"])
 def test_exported_networks_match_in_a_process_without_this_package(stored, tmp_path, form):
     model, out, given = load_model(stored), tmp_path / "out", recordings()
     assert folder.export_model(model, out, [form]) == []
@@ -88,10 +94,45 @@ def test_a_network_that_cannot_be_converted_is_named_and_the_rest_are_written(st
     assert {path.stem for path in tmp_path.rglob("*.onnx")} == {"rgb", "saliency", "skeleton", "fusion"}
 
 
-@needs_onnx
-def test_the_converters_own_failure_is_passed_on():
-    import jax
+def assert_converts(module, shape, capfd):
+    x = normal(2, *shape)
+    variables = random_variables(module, x)
 
+    def apply(x):
+        return jax.tree.leaves(module.apply(variables, x))[0]
+
+    model = onnx.to_onnx(Exportable("network", apply, jax.ShapeDtypeStruct(shape, np.float32)))[".onnx"]
+    (output,) = onnxruntime.InferenceSession(model).run(None, {"input": x})
+    np.testing.assert_allclose(output, jax.jit(apply)(x), atol=1e-4, rtol=1e-4)
+    assert "onnxruntime" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("name", [name for name in NETWORKS if name.endswith("_small")])
+def test_each_design_of_network_converts_to_onnx(name, capfd):
+    assert_converts(NETWORKS[name](num_classes=5), CLIPS[name], capfd)
+
+
+@pytest.mark.parametrize("method", FUSERS)
+def test_each_fusion_converts_to_onnx(method, capfd):
+    votes = {"rgb": "max", "flow": "max", "depth": "mean", "saliency": "mean", "pose": "mean"}
+    members = tuple(Member(name, weight, vote) for weight, (name, vote) in enumerate(votes.items(), 1))
+    assert_converts(FUSERS[method](members), (len(members), 4), capfd)
+
+
+class JointAttention(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        bones = x - jnp.take(x, np.array([0, 0, 1, 2, 1]), axis=2)
+        x = jnp.where(x > -1, x, jnp.sqrt(jnp.square(bones).sum(-1, keepdims=True) + 1e-6))
+        x = jnp.einsum("btvc,vw->btwc", x, self.param("edges", nn.initializers.ones, (5, 5)))
+        return nn.MultiHeadDotProductAttention(2)(nn.LayerNorm()(x)).mean(axis=(1, 2))
+
+
+def test_graph_and_attention_layers_convert_to_onnx(capfd):
+    assert_converts(JointAttention(), (6, 5, 4), capfd)
+
+
+def test_the_converters_own_failure_is_passed_on():
     opaque = Exportable(
         "opaque",
         lambda x: jax.pure_callback(np.sin, jax.ShapeDtypeStruct(x.shape, x.dtype), x),
