@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from jaxtyping import Float32
 
 from gesture_jax.errors import ClipError
 from gesture_jax.formats.video import Video
+from gesture_jax.modalities.hands.body import is_imagined
+from gesture_jax.modalities.hands.close_up import is_close_up
 from gesture_jax.modalities.hands.hand import Pair
 from gesture_jax.modalities.hands.networks import Networks
 from gesture_jax.modalities.hands.sides import with_sides
@@ -18,6 +20,8 @@ from gesture_jax.modalities.person.blazepose import BlazePose
 from gesture_jax.modalities.person.sighting import Sighting
 from gesture_jax.modalities.person.tracking import Sightings
 
+RATE = 30  # about this many frames a second are looked at
+IMAGINED = 0.8  # a body that may be a hand in this share of its frames is one
 NOTHING = "neither a person nor a hand was found in the clip"
 
 
@@ -30,18 +34,26 @@ class Landmarks:
     body: Float32[np.ndarray, "time 33 2"]  # BlazePose's landmarks, in pixels
 
 
-def find_landmarks(video: Video, weights: str = "") -> Landmarks:
+def find_landmarks(video: Video, weights: str = "", fps: float = RATE) -> Landmarks:
+    """Raises ClipError if no frame shows a body or a hand."""
+    stride = max(round(fps / RATE), 1)
+    frames = video[::stride]
     track: Sightings = {}
-    with suppress(ClipError):
-        track = BlazePose(weights).track(video)
-    bodies = [track.get(frame) for frame in range(len(video))]
-    pairs = track_hands(video, bodies, weights)
+    if not is_close_up(frames, weights):
+        with suppress(ClipError):
+            track = BlazePose(weights).track(frames)
+    bodies = [track.get(frame) for frame in range(len(frames))]
+    pairs = track_hands(frames, bodies, weights)
     if not track and not any(map(any, pairs)):
         raise ClipError(NOTHING)
-    return to_landmarks(pairs, bodies)
+    if sum(is_imagined(body, pairs[frame]) for frame, body in track.items()) > IMAGINED * len(track):
+        bodies = [None] * len(frames)
+        pairs = with_sides(pairs, bodies)
+    return Landmarks(*(_filled(part, stride, len(video)) for part in astuple(to_landmarks(pairs, bodies))))
 
 
 def track_hands(video: Video, bodies: Sequence[Sighting | None], weights: str = "") -> list[Pair]:
+    """Each frame's hands: followed forwards as in live use, then backwards, and then given their sides."""
     tracker = HandTracker(weights)
     pairs = with_sides([tracker(frame, body) for frame, body in zip(video, bodies, strict=True)], bodies)
     for side in (0, 1):
@@ -73,3 +85,12 @@ def to_landmarks(pairs: Sequence[Pair], bodies: Sequence[Sighting | None]) -> La
             if hand:
                 hands[frame, side], world[frame, side] = hand.pixels, hand.world
     return Landmarks(hands, world, body)
+
+
+def _filled(rows: np.ndarray, stride: int, length: int) -> np.ndarray:
+    """Fills the frames between those looked at: in a straight line, or beside a gap from the nearer."""
+    before, steps = np.divmod(np.arange(length), stride)
+    first, last = rows[before], rows[np.minimum(before + 1, len(rows) - 1)]
+    share = (steps / stride).astype(np.float32).reshape(-1, *[1] * (rows.ndim - 1))
+    between = first + share * (last - first)
+    return np.where(np.isnan(between), np.where(share <= 0.5, first, last), between)

@@ -1,17 +1,19 @@
 """Finds and follows the target's hands in frames that come one at a time."""
 
-import numpy as np
+from itertools import cycle
 
 from gesture_jax.modalities.hands.body import wrist_region
-from gesture_jax.modalities.hands.hand import Hand, Pair
+from gesture_jax.modalities.hands.hand import Hand, Pair, scaled
 from gesture_jax.modalities.hands.motion import Snapshot
 from gesture_jax.modalities.hands.networks import load_networks
 from gesture_jax.modalities.hands.sides import Sides
 from gesture_jax.modalities.hands.trail import SURE, Scene, Trail, confirm
+from gesture_jax.modalities.person.search import tiles
 from gesture_jax.modalities.person.sighting import Frame, Region, Sighting, distance
 
 DETECT_EVERY = 12  # frames, while a hand is missing
 EMPTY_COST = 4  # a frame without body and hands brings the next detection this many frames closer
+SCALES = (1, 2, 1, 0.55)  # of the detector's square, over the frame; they take turns while nothing is seen
 PROPOSALS = 3  # of the palm detector that get a look, at most
 TAKEN = 0.2  # a proposal this near a known hand is that hand, in sides of its region
 
@@ -23,7 +25,8 @@ class HandTracker:
         self.networks = load_networks(weights)
         self._trails: list[Trail | None] = [None, None]
         self._sides = Sides()
-        self._searched: dict[int | None, Snapshot] = {}  # at each side's wrist, and by the palm detector
+        self._searched: dict[tuple[str, float], Snapshot] = {}  # by the wrist's side or the detector's scale
+        self._scales = cycle(SCALES)
         self._wait = 0  # frames until the next detection
 
     def __call__(self, frame: Frame, body: Sighting | None) -> Pair:
@@ -39,6 +42,9 @@ class HandTracker:
                 )
         self._wait -= 1 if body or any(hands) else EMPTY_COST
         lost = not body and any(not hands[side] for side in trails)
+        if lost:
+            self._scales = cycle(SCALES)
+            self._searched.clear()
         if not all(hands) and (self._wait <= 0 or lost):
             self._wait = DETECT_EVERY
             self._detect(frame, body, hands)
@@ -47,21 +53,23 @@ class HandTracker:
         self._trails = [hand and (followed.get(hand) or Trail(self.networks, frame, hand)) for hand in pair]
         for side in (0, 1):
             if pair[side]:  # if it is lost, the search must start anew
-                self._searched.pop(side, None)
+                self._searched.pop(("wrist", side), None)
         return pair
 
     def _at_wrist(self, scene: Scene, side: int, rough: Region) -> Hand | None:
-        if scene.contains(rough.centre, margin=0.1 * rough.side) and self._changed(side, scene.frame, rough):
+        in_view = scene.contains(rough.centre, margin=0.1 * rough.side)
+        if in_view and self._changed(("wrist", side), scene.frame, rough):
             return confirm(self.networks, scene, self.networks.recrop(scene.frame, rough))
         return None
 
     def _detect(self, frame: Frame, body: Sighting | None, hands: list[Hand | None]) -> None:
         """Fills the empty places in `hands` with what the palm detector finds."""
-        size = np.array(frame.shape[1::-1])
-        whole = Region(size / 2, np.array([0, -size.max() / 2]))
-        if not self._changed(None, frame, whole):
+        if body or any(hands):
+            self._scales = cycle(SCALES)
+        scale, (whole,) = next(self._scales), tiles(*frame.shape[:2], zoom=1)
+        if not self._changed(("palms", scale), frame, whole):
             return
-        for region in self.networks.detect(frame, whole)[:PROPOSALS]:
+        for region in self.networks.detect(frame, scaled(whole, scale))[:PROPOSALS]:
             other = hands[0] or hands[1]
             if all(hands) or (other and distance(other.region.centre, region.centre) < TAKEN * region.side):
                 continue
@@ -69,7 +77,7 @@ class HandTracker:
             if hand and hand.presence >= SURE:
                 hands[hands.index(None)] = hand
 
-    def _changed(self, search: int | None, frame: Frame, region: Region) -> bool:
+    def _changed(self, search: tuple[str, float], frame: Frame, region: Region) -> bool:
         """Whether a search could find anything that it did not find last time."""
         if search in self._searched and self._searched[search].matches(frame):
             return False
