@@ -10,12 +10,10 @@ from jaxtyping import Float32
 from gesture_jax.errors import ClipError
 from gesture_jax.formats.video import Video
 from gesture_jax.modalities.hands.body import is_imagined
-from gesture_jax.modalities.hands.close_up import is_close_up
+from gesture_jax.modalities.hands.close_up import close_up_hands
 from gesture_jax.modalities.hands.hand import Pair
-from gesture_jax.modalities.hands.networks import Networks
 from gesture_jax.modalities.hands.sides import with_sides
-from gesture_jax.modalities.hands.tracker import HandTracker
-from gesture_jax.modalities.hands.trail import Scene, Trail
+from gesture_jax.modalities.hands.two_way import track_hands
 from gesture_jax.modalities.person.blazepose import BlazePose
 from gesture_jax.modalities.person.sighting import Sighting
 from gesture_jax.modalities.person.tracking import Sightings
@@ -37,42 +35,24 @@ class Landmarks:
 def find_landmarks(video: Video, weights: str = "", fps: float = RATE) -> Landmarks:
     """Raises ClipError if no frame shows a body or a hand."""
     stride = max(round(fps / RATE), 1)
-    frames = video[::stride]
-    track: Sightings = {}
-    if not is_close_up(frames, weights):
-        with suppress(ClipError):
-            track = BlazePose(weights).track(frames)
-    bodies = [track.get(frame) for frame in range(len(frames))]
-    pairs = track_hands(frames, bodies, weights)
-    if not track and not any(map(any, pairs)):
+    found = to_landmarks(*_hands_and_bodies(video[::stride], weights))
+    if np.isnan(found.hands).all() and np.isnan(found.body).all():
         raise ClipError(NOTHING)
+    return Landmarks(*(_filled(rows, stride, len(video)) for rows in astuple(found)))
+
+
+def _hands_and_bodies(video: Video, weights: str) -> tuple[list[Pair], Sequence[Sighting | None]]:
+    nobody = [None] * len(video)
+    if pairs := close_up_hands(video, weights):
+        return pairs, nobody
+    track: Sightings = {}
+    with suppress(ClipError):
+        track = BlazePose(weights).track(video)
+    bodies = [track.get(frame) for frame in range(len(video))]
+    pairs = track_hands(video, bodies, weights)
     if sum(is_imagined(body, pairs[frame]) for frame, body in track.items()) > IMAGINED * len(track):
-        bodies = [None] * len(frames)
-        pairs = with_sides(pairs, bodies)
-    return Landmarks(*(_filled(part, stride, len(video)) for part in astuple(to_landmarks(pairs, bodies))))
-
-
-def track_hands(video: Video, bodies: Sequence[Sighting | None], weights: str = "") -> list[Pair]:
-    """Each frame's hands: followed forwards as in live use, then backwards, and then given their sides."""
-    tracker = HandTracker(weights)
-    pairs = with_sides([tracker(frame, body) for frame, body in zip(video, bodies, strict=True)], bodies)
-    for side in (0, 1):
-        _follow_back(tracker.networks, video, bodies, pairs, side)
-    return with_sides(pairs, bodies)
-
-
-def _follow_back(
-    networks: Networks, video: Video, bodies: Sequence[Sighting | None], pairs: list[Pair], side: int
-) -> None:
-    """Fills the gaps of one hand from their ends, for as long as it can be followed backwards."""
-    trail = None
-    for frame in reversed(range(len(video) - 1)):
-        later, other = pairs[frame + 1][side], pairs[frame][1 - side]
-        if later and not pairs[frame][side]:
-            if not trail or trail.hand is not later:
-                trail = Trail(networks, video[frame + 1], later)
-            if hand := trail.step(Scene(video[frame], bodies[frame], other)):
-                pairs[frame] = (other, hand) if side else (hand, other)
+        return with_sides(pairs, nobody), nobody
+    return pairs, bodies
 
 
 def to_landmarks(pairs: Sequence[Pair], bodies: Sequence[Sighting | None]) -> Landmarks:

@@ -6,34 +6,32 @@ import numpy as np
 
 from gesture_jax.formats.video import Video
 from gesture_jax.modalities.hands.body import REAL, is_imagined
-from gesture_jax.modalities.hands.tracker import HandTracker
+from gesture_jax.modalities.hands.hand import Pair
+from gesture_jax.modalities.hands.two_way import track_hands
 from gesture_jax.modalities.person.networks import Detector, Landmarker
 from gesture_jax.modalities.person.search import tiles
 from gesture_jax.modalities.person.sighting import Frame, Sighting
+from gesture_jax.modalities.person.tracking import Sightings
 from gesture_jax.modalities.person.weights import DETECTOR, LANDMARKER, fetch_weights
 
-PROBES = (0.5, 0.25, 0.75, 0.05, 0.95)  # the frames to try, in shares of the clip
-NEEDED = 2  # of them that must show a large hand
-LARGE = 0.4  # the side of such a hand's region, over the frame's shorter side
-PERSON = 0.6  # the confidence that a body needs to be worth the search
+PROBES = (0.5, 0.1, 0.9)  # the frames in which to glance for a person, in shares of the clip
+PERSON = 0.6  # the confidence below which a glance shows nobody
+LARGE = 0.4  # the side of a close hand's region, over the frame's shorter side
+OFTEN = 0.2  # the share of a close-up's frames that show such a hand
 
 
-def is_close_up(video: Video, weights: str = "") -> bool:
-    """Whether a few frames show a large hand, and none of them a person."""
-    large, doubtful = 0, False
-    for index in (np.array(PROBES) * (len(video) - 1)).astype(int):
-        frame = video[index]
-        body = _likeliest_body(frame, weights)
-        if body and body.confidence >= REAL:
-            return False
-        hands = [hand for hand in HandTracker(weights)(frame, None) if hand]
-        if body and not is_imagined(body, hands):
-            return False
-        large += any(hand.region.side > LARGE * min(frame.shape[:2]) for hand in hands)
-        doubtful |= body is not None  # the other frames may show a face that was behind the hand
-        if large >= NEEDED and not doubtful:
-            break
-    return large >= NEEDED
+def close_up_hands(video: Video, weights: str = "") -> list[Pair] | None:
+    """The clip's hands if it often shows a large one, and a few glances show no person. Otherwise None."""
+    bodies: Sightings = {}
+    for frame in (np.array(PROBES) * len(video)).astype(int).tolist():
+        if body := _likeliest_body(video[frame], weights):
+            if body.confidence >= REAL:
+                return None
+            bodies[frame] = body
+    pairs, least = track_hands(video, [None] * len(video), weights), LARGE * min(video.shape[1:3])
+    large = np.mean([any(hand.region.side > least for hand in pair if hand) for pair in pairs])
+    nobody = all(is_imagined(body, pairs[frame]) for frame, body in bodies.items())
+    return pairs if nobody and large >= OFTEN else None
 
 
 def _likeliest_body(frame: Frame, weights: str) -> Sighting | None:

@@ -49,7 +49,9 @@ class Hand:
         axes = np.array([[-up[1], up[0]], up])
         upright = self.points[WITHOUT_TIPS] @ axes.T
         low, high = upright.min(axis=0), upright.max(axis=0)
-        return region_around((low + high) / 2 @ axes, up, (high - low).max(), PADDING)
+        width, height = np.maximum(high - low, 1)
+        side = max(width, height)
+        return region_around((low + high) / 2 @ axes, up, side, PADDING, shift=0.1 * height / side)
 
     def distance(self, other: Hand) -> float:
         """The mean distance between two hands' landmarks, in sides of the larger region."""
