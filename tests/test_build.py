@@ -170,12 +170,39 @@ def test_lost_and_damaged_shards(raw):
         assert_whole(build_from(raw))
 
 
-def test_moved_files_are_not_made_again_and_unchanged_ones_are_not_read(raw, monkeypatch):
-    first = build_from(raw)
-    for index in raw.parent.glob("built/**/shard-*.json"):  # as the first release wrote them
+def as_first_released(folder):
+    for index in folder.glob("built/**/shard-*.json"):
         old = json.loads(index.read_bytes())
         clips = [{key: clip[key] for key in ("key", "digest", "skipped", "retry")} for clip in old["clips"]]
         write(index, json.dumps({"files": old["files"], "clips": clips}))
+
+
+@pytest.mark.parametrize("added", [[], ["a16_s01_e01"]])
+def test_only_files_that_the_first_release_misread_are_made_again(raw, monkeypatch, added):
+    build_from(raw)
+    as_first_released(raw.parent)
+    monkeypatch.setattr("gesture_jax.data.shards.misread_by_first_release", lambda _, p: IDS[20] in p.name)
+    for clip_id in added:
+        record(raw, clip_id, seed=998)
+    assert remade(raw)[1] == [IDS[20], *added]
+    assert remade(raw)[1] == []
+
+
+def test_a_table_in_place_of_folders_makes_nothing_again_and_paths_give_subjects(tmp_path):
+    names = ["wave/ann_1", "wave/bo_1", "clap/ann_2"]
+    for seed, name in enumerate(names):
+        write_images(tmp_path / "raw" / name, film(3, seed=seed))
+    build(MyVideos, tmp_path / "raw", tmp_path, "rgb")
+    (tmp_path / "raw").rename(tmp_path / "moved")
+    table = write(tmp_path / "a.csv", "path,label\n" + "\n".join(f"moved/{n},{n[:4]}" for n in names))
+    dataset = build(MyVideos, table, tmp_path, "rgb", runner=(runner := InProcess()), subject=r"([a-z]+)_\d")
+    assert not runner.made and [clip.subject for clip in dataset.clips] == ["ann", "bo", "ann"]
+    assert_same_film(stored(dataset, "rgb", "moved/clap/ann_2"), film(3, seed=2))
+
+
+def test_moved_files_are_not_made_again_and_unchanged_ones_are_not_read(raw, monkeypatch):
+    first = build_from(raw)
+    as_first_released(raw.parent)
     assert remade(raw)[1] == []
     moved = shutil.copytree(raw, raw.parent / "moved")
     dataset, made = remade(moved)

@@ -30,11 +30,21 @@ class Lab:
     """A folder with clips, their table, and a work directory."""
 
     def __init__(self, folder, patch):
-        self.folder, self.run_dir = folder, folder / "run"
+        self.folder, self.run_dir, self.patch = folder, folder / "run", patch
         self.trained, self.runner, train = [], InProcess(), Training.run
         patch.setattr(Training, "run", lambda *args: self.trained.append(args[2]) or train(*args))
         patch.setattr("gesture_jax.experiment.settings.run_locally", self.runner)
         patch.setattr("gesture_jax.report.page.render_report", lambda results, *_: str(results["classes"]))
+
+    def skip_steps(self):
+        """Keeps each network's initial weights, which spares compiling its training step."""
+
+        def run(training, folder, title, keep):
+            self.trained.append(title)
+            keep(variables := training.init().variables)
+            return variables
+
+        self.patch.setattr(Training, "run", run)
 
     def settings(
         self, rows, protocol="auto", name="{}.npy".format, streams="skeleton", depth=lambda n: False
@@ -169,6 +179,7 @@ def test_an_unfinished_directory_of_the_first_release_keeps_its_holdout(lab, mor
 
 def test_a_drawn_holdout_tests_a_fifth_and_the_model_trains_on_all(lab, caplog):
     rows = [*UNEVEN, (20, "c", "busy", "")]
+    lab.skip_steps()
     with caplog.at_level("INFO", "gesture_jax"):
         results = lab.run(rows, protocol="holdout")
     assert (results["test_clips"], results["train_clips"]) == (4, 21)
@@ -186,6 +197,7 @@ def test_folds_weigh_each_others_streams_and_a_clip_may_lack_one(lab, monkeypatc
     fitted_on, fit = [], folds.HeldOut.fit
     monkeypatch.setattr(folds.HeldOut, "fit", lambda *args: fitted_on.append(args[0].clips) or fit(*args))
     monkeypatch.setattr("gesture_jax.evaluation.fusion.methods_for", lambda members: ["logits"])  # faster
+    lab.skip_steps()
     results = lab.run(rows, streams="depth+skeleton", depth=lambda n: n % 4 > 0)
     assert len(lab.trained) == 2 * 3
     assert [results["streams"][name]["test_clips"] for name in ("depth", "skeleton")] == [6, 8]

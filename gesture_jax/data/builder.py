@@ -7,7 +7,6 @@ import os
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,7 +18,7 @@ from tensorflow_datasets.core.dataset_builder import FileReaderBuilder
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.protocols import Protocol
 from gesture_jax.data.runners import Beam, Runner, run_locally
-from gesture_jax.data.shards import FEATURES, Entry, Shard, ShardTask, source_checksums, stored_clips
+from gesture_jax.data.shards import FEATURES, Entry, Shard, ShardTask, stored_clips
 from gesture_jax.data.tfds_files import MARKER, CodeInfo, write_tfds_files
 from gesture_jax.errors import UserError
 from gesture_jax.modalities.producer import Producer
@@ -90,6 +89,10 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
     def download_and_prepare(self, runner: Runner = run_locally) -> None:
         """Builds what is missing. TFDS's own staging folder would lose finished shards to a kill."""
         folder = Path(self.data_dir)
+        if hosts.is_first() and (self.started or paths.url(folder)):
+            with suppress(OSError), self._locked():  # a finished build may be read-only
+                for job in self._jobs:
+                    job.upgrade_index()
         if hosts.count() > 1 and not hosts.from_first(lambda: self._built(retry=True)):
             self._divide(runner)
         # A host that shares the folder with the others finds nothing left to build. Clips that failed
@@ -97,7 +100,7 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
         retry = hosts.count() == 1
         if self._built(retry):
             self._download_and_prepare()
-            with suppress(OSError), self._locked():  # a finished build may be read-only
+            with suppress(OSError), self._locked():
                 self._describe()
             return
         with self._locked():
@@ -112,10 +115,6 @@ class GestureBuilder(FileReaderBuilder, skip_registration=True):  # type: ignore
     def _describe(self) -> None:
         """Brings all but the records up to date."""
         Path(self.data_dir, USED).write_bytes(b"")
-        for job in self._jobs:  # older indexes lack the checksums by which a clip is known after a move
-            if any(entry.source is None for entry in job.shard.entries()):
-                sources = source_checksums(self.producer, job.clips)
-                job.shard.write_index([replace(e, source=sources[e.key]) for e in job.shard.entries()])
         shards = [job.shard for job in self._jobs]
         write_tfds_files(self.info, self.producer.codecs, self._clips.values(), shards)
 

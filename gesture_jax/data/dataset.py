@@ -16,6 +16,7 @@ from gesture_jax.data.mirroring import parse_mirror
 from gesture_jax.data.pool import refuse_in_new_worker
 from gesture_jax.data.records import Records
 from gesture_jax.data.runners import Runner, run_locally
+from gesture_jax.data.subjects import with_subjects
 from gesture_jax.data.usable import OTHER_STREAMS, Outcomes, try_first_clips
 from gesture_jax.errors import UserError
 from gesture_jax.formats.frames import natural
@@ -128,7 +129,7 @@ def build_dataset(
     """Runs each producer whose modalities are `wanted` and not yet in `folder`."""
     refuse_in_new_worker()
     with _collecting_warnings() as warnings:
-        found = builder.find_clips(source)
+        found = with_subjects(builder.find_clips(source), subject)
     hosts.agree("clips or streams", [[(clip.id, sorted(clip.inputs)) for clip in found], list(wanted)])
     classes = builder.CLASSES or sorted({clip.label for clip in found} - {UNLABELLED}, key=natural)
     mirrored, benchmark = parse_mirror(mirror, classes, builder.MIRRORED), builder.is_benchmark()

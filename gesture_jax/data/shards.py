@@ -18,7 +18,8 @@ from gesture_jax.data.clip import Clip
 from gesture_jax.data.pool import Outcome
 from gesture_jax.errors import AccessError, ClipError, UserError
 from gesture_jax.formats.encoding import without_shortcut
-from gesture_jax.modalities.producer import Producer, Source
+from gesture_jax.formats.revisions import misread_by_first_release
+from gesture_jax.modalities.producer import Producer
 from gesture_jax.runtime.paths import atomic, write_text
 
 FEATURES = tfds.features.FeaturesDict(
@@ -28,7 +29,7 @@ FEATURES = tfds.features.FeaturesDict(
     }
 )
 _NOBODY = re.compile(r"\b(no person|no body|nobody|neither a person)\b")  # as the producers say it
-_HASHING_THREADS = 8
+_READING_THREADS = 8
 
 
 def frames_of(record: bytes) -> Sequence[bytes]:
@@ -53,7 +54,7 @@ class Entry:
     digest: str = ""  # of its frames
     skipped: str = ""  # the reason
     retry: bool = False  # the reason may pass
-    source: str | None = None  # `Source.checksum`; older indexes lack it
+    source: str | None = None  # `Source.checksum`; the first release's indexes lack it
     tracked: float | None = None  # `Producer.tracked`
 
 
@@ -119,18 +120,13 @@ def stored_clips(indexes: Iterable[Path]) -> dict[str, Stored]:
     found = {}
     for shard in filter(None, map(Shard.at, indexes)):
         for row, entry in enumerate(shard.entries()):
-            if not entry.retry:
-                found[entry.key] = Stored(shard, row, entry)
+            if entry.retry:
+                continue
+            found[entry.key] = Stored(shard, row, entry)
             # Any other reason names the file as it was called then.
             if entry.source and (not entry.skipped or shows_nobody(entry.skipped)):
                 found[entry.source] = Stored(shard, row, entry)
     return found
-
-
-def source_checksums(producer: Producer, clips: Mapping[str, Clip]) -> dict[str, str]:
-    with ThreadPoolExecutor(_HASHING_THREADS) as pool:
-        sources = [clip.inputs[producer.needs] for clip in clips.values()]
-        return dict(zip(clips, pool.map(Source.checksum, sources), strict=True))
 
 
 @dataclass(frozen=True)
@@ -145,12 +141,36 @@ class ShardTask:
 
     def borrowing(self, stored: Mapping[str, Stored]) -> ShardTask:
         """With the clips that `stored_clips` has. Only new, moved and changed files are read to find them."""
-        known = {key: stored[key].entry.source for key in self.clips if key in stored}
-        unknown = {key: clip for key, clip in self.clips.items() if known.get(key) is None}
-        sources = {key: source or "" for key, source in known.items()}
-        sources |= source_checksums(self.producer, unknown)
-        found = {key: lender for key in self.clips if (lender := stored.get(key, stored.get(sources[key])))}
-        return replace(self, sources=sources, stored=found)
+
+        def find(key: str) -> tuple[str, Stored | None]:
+            if lender := stored.get(key):
+                entry = self._completed(lender.entry)
+                if not entry.retry:
+                    return entry.source or "", lender
+            checksum = self.clips[key].inputs[self.producer.needs].checksum()
+            return checksum, stored.get(checksum)
+
+        with ThreadPoolExecutor(_READING_THREADS) as pool:
+            found = dict(zip(self.clips, pool.map(find, self.clips), strict=True))
+        sources = {key: checksum for key, (checksum, _) in found.items()}
+        return replace(
+            self, sources=sources, stored={k: lender for k, (_, lender) in found.items() if lender}
+        )
+
+    def upgrade_index(self) -> None:
+        """Completes the shard's index if the first release wrote it."""
+        if Shard.at(self.shard.index) and any(entry.source is None for entry in self.shard.entries()):
+            with ThreadPoolExecutor(_READING_THREADS) as pool:
+                self.shard.write_index(list(pool.map(self._completed, self.shard.entries())))
+
+    def _completed(self, entry: Entry) -> Entry:
+        """An entry of the first release gets its source's checksum, and a retry if that was misread."""
+        if entry.source is not None or entry.key not in self.clips:
+            return entry
+        source = self.clips[entry.key].inputs[self.producer.needs]
+        checksum = source.checksum()
+        misread = checksum and source.path and misread_by_first_release(self.producer.needs, source.path)
+        return replace(entry, source=checksum, retry=entry.retry or bool(misread))
 
     @property
     def fresh(self) -> list[Clip]:
