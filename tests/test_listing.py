@@ -159,6 +159,15 @@ def test_a_span_past_the_end(tmp_path, column, name):
             clips_of(write(tmp_path / "t.csv", text.format(span)))
 
 
+def test_a_table_with_decimal_points_wide_digits_and_totals(tmp_path):
+    write(tmp_path / "a.npy")
+    text = "skeleton,label,subject,end\na.npy,1.0,7.0,\uff12\nb.npy,2.0,,3\nTotal,,7,5\n"
+    assert [(clip.id, clip.label, clip.subject) for clip in clips_of(write(tmp_path / "t.csv", text))] == [
+        ("a.npy@0-2", "1", "7"),
+        ("b.npy@0-3", "2", None),
+    ]
+
+
 def test_a_workbook(tmp_path):
     write(tmp_path / "a.npy")
     book = openpyxl.Workbook()

@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -42,6 +43,10 @@ def list_sheet(path: Path) -> list[Listed]:
             listed[number] = _listed(dict.fromkeys(_COLUMNS, "") | row, finder, has_splits)
         except ValueError as error:
             raise UserError(f"Line {number} of {path}: {error}.") from error
+    for number, entry in list(listed.items()):
+        if not (entry.label or any(file.suffix or file.exists() for file in entry.files.values())):
+            log.warning("Ignored line %d, which has no label and names no recording: %s", number, entry.name)
+            del listed[number]  # such as a row of totals
     _check_files(path, listed)
     _check_spans(path, listed)
     if blank := [number for number, entry in listed.items() if not entry.label]:
@@ -79,6 +84,8 @@ def _listed(row: dict[str, str], find: _Finder, has_splits: bool) -> Listed:
     for column in _COLUMNS:
         if _FAILED_FORMULA.fullmatch(row[column]):
             raise ValueError(f"its {column} is a formula without a result; put the value in its place")
+        if column in ("split", "start", "end", "fps"):  # East Asian keyboards type wide letters and digits
+            row[column] = unicodedata.normalize("NFKC", row[column])
         if column not in ("label", "subject", "split") and row[column].lower() in _NOTHING:
             row[column] = ""
     names = {_FILES[column]: row[column].replace("\\", "/") for column in _FILES if row[column]}

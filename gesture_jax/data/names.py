@@ -43,6 +43,8 @@ def _meaning(name: str) -> str:
 
 def spellings(names: Sequence[str], what: str) -> list[str]:
     """Each name in its commonest spelling. `what` they are, in the plural, is for the log."""
+    if all(re.fullmatch(r"(\d+(\.0)?)?", name) for name in names):  # pandas writes whole numbers so
+        names = [name.removesuffix(".0") for name in names]
     groups = defaultdict(list)
     counts = Counter(map(as_text, names))
     for name in sorted(counts, key=lambda name: (-counts[name], len(name), name)):

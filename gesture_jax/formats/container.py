@@ -83,7 +83,7 @@ class Film:
 
     def clock_rises(self) -> bool:
         """Whether the timestamps are in order at places all over the file."""
-        times = []
+        times: list[int] = []
         for offset in np.linspace(0, self._path.stat().st_size, 16, endpoint=False):
             self._container.seek(int(offset), unsupported_byte_offset=True)
             times += islice((p.dts for p in self._container.demux(self.stream) if p.dts is not None), 1)
@@ -151,7 +151,7 @@ def _film_number(path: Path) -> int:
     with av.open(str(path.absolute())) as container:
         streams = container.streams.video
         counts = Counter(
-            packet.stream.index for packet in islice(container.demux(streams), 64) if packet.size
+            packet.stream_index for packet in islice(container.demux(streams), 64) if packet.size
         )
         most = max(counts.values(), default=0)
         enough = max(most / 5, min(most, 2))

@@ -38,7 +38,7 @@ def _is_irregular(path: Path) -> bool:
             return True
     with open_film(path) as film:
         film.stream.codec_context.skip_frame = "NONKEY"  # the size changes only at a key frame
-        times, sizes = [], set()
+        times, sizes = list[float](), set[tuple[int, int]]()
         for packet in film.packets():
             if packet.stream is film.stream:
                 if packet.is_corrupt:
