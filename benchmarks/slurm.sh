@@ -8,6 +8,7 @@ set -euo pipefail
 source "$(dirname "$0")/../launch/common.sh"
 [[ ${1:-} && ! -e $1 ]] || die "Give a new folder to work in."
 [[ ${ISOLATED:-} ]] || ISOLATED=1 exec unshare --net --uts "$0" "$@"
+find_python
 mkdir -p "$1/state" "$1/spool"
 cd "$1"
 shift

@@ -1,11 +1,14 @@
 # docker build --file=launch/Dockerfile [--build-arg EXTRA=cuda,gcs] .
-FROM python:3.12-slim
+# This image's own Python only installs uv, which fetches that of .python-version.
+FROM python:slim
 ARG EXTRA=tpu
+ENV UV_NO_CACHE=1 UV_PYTHON_INSTALL_DIR=/opt/python
 WORKDIR /app
 
 # The dependencies come first, so that a change to the code does not install them again.
-COPY pyproject.toml requirements.txt README.md LICENSE ./
-RUN pip install --no-cache-dir ".[$EXTRA]"
+COPY .python-version constraints.txt pyproject.toml requirements.txt README.md LICENSE ./
+COPY launch/common.sh launch/install.sh launch/
+RUN launch/install.sh "$EXTRA"
 
 # job.sh puts these on Python's path.
 COPY launch launch

@@ -5,10 +5,7 @@ ROOT=$(CDPATH='' cd -- "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 PREEMPTED=75 # the exit code of a run that has saved and can resume
 OCCUPIED=69  # of a TPU's worker that is running something else
 dry_run=
-if [[ -z ${PYTHON:-} ]]; then
-  PYTHON=$ROOT/.venv/bin/python
-  [[ -x $PYTHON ]] || PYTHON=python3
-fi
+PYTHON_RELEASE=$(<"$ROOT/.python-version")
 
 # Once its terminal or pipe has closed, a script goes on in silence: it may have a job to end or a TPU to delete.
 say() { (printf '%s\n' "$*" >&2) || exec >/dev/null 2>&1; }
@@ -16,6 +13,14 @@ say() { (printf '%s\n' "$*" >&2) || exec >/dev/null 2>&1; }
 die() {
   say "error: $*"
   exit 2
+}
+
+# Sets PYTHON, unless the user has: the checkout's environment, or else the Python of .python-version on the PATH.
+find_python() {
+  [[ -z ${PYTHON:-} ]] || return 0
+  PYTHON=$ROOT/.venv/bin/python
+  [[ -x $PYTHON ]] || PYTHON=$(command -v "python$PYTHON_RELEASE") ||
+    die "There is no $ROOT/.venv and no python$PYTHON_RELEASE. Run make install, or set PYTHON to your interpreter."
 }
 
 # Prints the comment at the top of the script.

@@ -45,7 +45,7 @@ scope=(${namespace:+"--namespace=$namespace"})
 
 # The arguments as JSON strings. Kubernetes reads $(NAME) in them as a variable, and $$ as a dollar sign.
 json_words() {
-  "$PYTHON" -c '
+  "${PYTHON:-python3}" -c '
 import json, sys
 print(", ".join(json.dumps(word.replace("$", "$$"), ensure_ascii=False) for word in sys.argv[1:]))' "$@"
 }

@@ -14,5 +14,6 @@ if [[ ${1:--} != -* ]]; then
   command=$1
   shift
 fi
+find_python
 export PYTHONPATH=$ROOT${PYTHONPATH:+:$PYTHONPATH}
 exec "$PYTHON" -m "gesture_jax.$command" "$@"

@@ -16,7 +16,7 @@ esac
 count=$1
 shift
 
-port=$("$PYTHON" -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
+port=$(find_python && "$PYTHON" -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
 signal_all() { jobs -p | xargs -r kill "-$1" 2>/dev/null || true; }
 trap 'signal_all TERM' TERM INT HUP
 

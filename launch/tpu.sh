@@ -8,7 +8,7 @@
 #   install   copy this checkout to every worker, and install it
 #   run       install, then run ARGS to the end; with --type, first create the TPU if there is none
 #   stop      make the run save and stop
-#   logs      fetch each worker's log into NAME-logs/
+#   logs      fetch each worker's logs into NAME-logs/
 #   delete    delete the TPU, which ends its billing
 #
 # options:
@@ -17,10 +17,19 @@
 #   --runtime=NAME    by default the one for the type
 #   --spot            use Spot VMs; after a preemption, run deletes what is left, creates anew and resumes
 #   --setup=FILE      a bash script for every worker to run after each install, say to mount the recordings
-#   --delete          when the run ends, fails or is stopped, fetch the logs and delete the TPU
+#   --delete          when the run ends, fails or is stopped, fetch the logs and delete the TPU, unless
+#                     a log did not arrive or the work directory is on the TPU's own disk
+#
+# gcloud's own flags, written as --flag or --flag=VALUE:
+#   to connect        --internal-ip, --tunnel-through-iap, --ssh-key-file, --ssh-key-expire-after,
+#                     --strict-host-key-checking, --ssh-flag, --scp-flag
+#   for every call    --account, --billing-project, --configuration, --impersonate-service-account, --verbosity
+#   to create         any other, such as --reserved, --network, --service-account or --internal-ips
 set -euo pipefail
 # shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source=gcloud.sh
+source "$ROOT/launch/gcloud.sh"
 
 PAUSE=30        # seconds between looks at the TPU's state
 MOST_RETRIES=10 # on one TPU; a preemption starts the count anew
@@ -34,7 +43,10 @@ while (($#)) && [[ $1 != -- ]]; do
     --dry-run) dry_run=1 ;;
     --zone=* | --project=* | --type=* | --runtime=* | --setup=*) declare "${1#--}" ;;
     --spot | --delete) declare "${1#--}=1" ;;
-    -*) die "There is no option $1. Write values as --option=VALUE; --help lists the options." ;;
+    --zone | --project | --type | --runtime | --setup | --spot=* | --delete=* | -[!-]*)
+      die "There is no option $1. Write values as --option=VALUE; --help lists the options."
+      ;;
+    --*) pass_on "$1" ;;
     *) words+=("$1") ;;
   esac
   shift
@@ -42,7 +54,7 @@ done
 shift || true
 action=${words[0]:-} name=${words[1]:-}
 [[ ${#words[@]} == 2 && $action =~ ^(create|install|run|stop|logs|delete)$ ]] ||
-  die "Give an action (create, install, run, stop, logs or delete) and the TPU's name. See --help."
+  die "Give an action (create, install, run, stop, logs or delete) and the TPU's name, and values as --option=VALUE."
 [[ $name =~ ^[a-z]([a-z0-9-]*[a-z0-9])?$ ]] || die "A TPU's name has lower-case letters, digits and hyphens."
 [[ $zone ]] || die "Give the TPU's --zone=ZONE."
 if [[ ! $type && ($action == create || ($action == run && $spot)) ]]; then
@@ -57,26 +69,10 @@ case $runtime,$type in
   ,v6e-*) runtime=v2-alpha-tpuv6e ;;
   ,?*) die "The type $type needs a --runtime=NAME. Types after v6e run only on GKE: see launch/gke.sh." ;;
 esac
-place=("--zone=$zone" ${project:+"--project=$project"})
-
-tpus() { run gcloud compute tpus "$@" "${place[@]}"; }
-
-# Runs the shell command $1 on every worker.
-everywhere() { tpus tpu-vm ssh "$name" --worker=all --ssh-flag=-oServerAliveInterval=30 "--command=$1" "${@:2}"; }
-
-# Sets `node` and `request` to the states of the TPU and of its queued resource; empty where there is none.
-# Unlike `describe`, a listing tells an absent TPU from a failed query. A dry run assumes the states $1 and $2.
-look() {
-  local nodes requests
-  nodes=$(tpus tpu-vm list '--format=value(name.basename(),state)') || return 1
-  requests=$(tpus queued-resources list '--format=value(name.basename(),state.state)') || return 1
-  node=$(awk -v name="$name" '$1 == name { print $2 }' <<<"$nodes")
-  request=$(awk -v name="$name" '$1 == name { print $2 }' <<<"$requests")
-  if [[ $dry_run ]]; then
-    printf '%s\n' "$nodes" "$requests"
-    node=${1-READY} request=${2-ACTIVE}
-  fi
-}
+for_all=("--zone=$zone" ${project:+"--project=$project"} "${for_all[@]}")
+if [[ ${for_create[*]} && ! ($type && $action =~ ^(create|run)$) ]]; then
+  die "There is no option ${for_create[0]}, unless gcloud is to create the TPU with it. See --help."
+fi
 
 # Hours into a run, one failed query is no reason to give up.
 look_patiently() {
@@ -88,11 +84,17 @@ look_patiently() {
   look
 }
 
+# The request may have been filed all the same.
+refused() {
+  look && [[ ! $node$request ]] && exists=''
+  die "gcloud did not create $name."
+}
+
 ask() {
   say "Asking for $name, a $type in $zone. It is billed from when it is ready until it is deleted."
-  exists=1
+  exists=1 blank=1
   tpus queued-resources create "$name" "--node-id=$name" "--accelerator-type=$type" \
-    "--runtime-version=$runtime" ${spot:+--spot}
+    "--runtime-version=$runtime" ${spot:+--spot} "${for_create[@]}" || refused
 }
 
 remove() {
@@ -129,33 +131,41 @@ await_ready() {
 
 create() {
   if [[ $type ]]; then look '' ''; else look; fi
-  if [[ $node$request ]]; then exists=1; elif [[ $type ]]; then ask; fi
+  if [[ $node$request ]]; then
+    exists=1
+    [[ ! ${for_create[*]} ]] || say "warning: $name exists already, so it does not get ${for_create[*]}."
+  elif [[ $type ]]; then
+    ask
+  fi
   await_ready
 }
 
 install() {
   local archive=${XDG_CACHE_HOME:-$HOME/.cache}/gesture_jax/$name.tar.gz unpack
-  unpack="mkdir -p gesture_jax && tar -xzf gesture_jax.tar.gz -C gesture_jax && $WORKER install"
+  unpack="mkdir -p gesture_jax && tar -xzf gesture_jax.tar.gz -C gesture_jax && gesture_jax/launch/install.sh tpu"
   [[ ! $setup ]] || unpack+=" && $(quote bash -ec "$(<"$setup")")"
   run mkdir -p "${archive%/*}" &&
-    run tar -czf "$archive" -C "$ROOT" --exclude=__pycache__ \
-      gesture_jax configs data_builders launch pyproject.toml requirements.txt README.md LICENSE &&
-    tpus tpu-vm scp "$archive" "$name:gesture_jax.tar.gz" --worker=all &&
+    run tar -czf "$archive" -C "$ROOT" --exclude=__pycache__ gesture_jax configs data_builders launch \
+      .python-version constraints.txt pyproject.toml requirements.txt README.md LICENSE &&
+    copy all "$archive" "$name:gesture_jax.tar.gz" &&
     everywhere "if flock -n gesture_jax.lock true; then $unpack; else echo 'A run is going on: not installing.'; fi"
 }
 
 stop() { everywhere "$WORKER stop"; }
 
-logs() {
-  run mkdir -p "$name-logs"
-  everywhere 'cat gesture_jax.log' "--output-directory=$name-logs"
-  say "Each worker's log is in $name-logs/."
+# Whether nothing would be lost with the TPU, once this has fetched its logs.
+secured() {
+  [[ $blank || $node =~ ^(|PREEMPTED|TERMINATED|DELETING)$ ]] ||
+    { [[ $node == READY ]] && logs && everywhere "$(quote "$WORKER" expendable "${arguments[@]}")"; }
 }
 
 finish() {
   if [[ $delete && $exists ]]; then
     look_patiently
-    [[ $node != READY ]] || logs || true
+    if ! secured; then
+      say "error: Not deleting $name: that could lose its logs or its work."
+      exit $(($1 ? $1 : 1))
+    fi
     remove
   fi
   exit "$1"
@@ -182,6 +192,7 @@ supervise() {
   while true; do
     status=0
     if install; then
+      blank=''
       everywhere "$(quote "$WORKER" run "$(date +%s%N)" "$@")" &
       wait $! || status=$?
     else
@@ -201,9 +212,11 @@ supervise() {
   finish "$status"
 }
 
-exists=''
+arguments=("$@") exists=''
+blank='' # this script created the TPU, and has started nothing on it
+[[ $action == delete ]] || check_key
 trap '[[ ! $exists || $dry_run ]] || say "$name still exists, and is billed whenever it is up. To delete it:
-  $(quote "$0" delete "$name" "${place[@]}")"' EXIT
+  $(quote "$0" delete "$name" "${for_all[@]}")"' EXIT
 case $action in
   create) create ;;
   run) supervise "$@" ;;
@@ -211,6 +224,10 @@ case $action in
     look
     [[ $node$request ]] || die "There is no TPU named $name in $zone."
     exists=1
-    if [[ $action == delete ]]; then remove; else "$action"; fi
+    case $action in
+      delete) remove ;;
+      logs) logs || die "Not all logs could be fetched." ;;
+      *) "$action" ;;
+    esac
     ;;
 esac

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # What tpu.sh runs on each worker. The run is detached, so it outlives a lost connection.
 #
-#   tpu_worker.sh install | run ATTEMPT ARGS... | stop
+#   tpu_worker.sh run ATTEMPT ARGS... | stop | expendable ARGS...
 set -euo pipefail
 # shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
@@ -10,14 +10,6 @@ state=$HOME/gesture_jax # the stem of the files that describe the run; its .lock
 STOPPED=130 # unlike a preemption, this is no reason to start again
 
 busy() { ! flock -n "$state.lock" true; }
-
-# The images' own Python may be older than 3.11, so uv fetches one.
-install() {
-  local uv=$HOME/.uv/bin/uv
-  [[ -x $uv ]] || python3 -m pip install --quiet --target "$HOME/.uv" uv
-  [[ -d .venv ]] || "$uv" venv --quiet --python 3.12 .venv
-  "$uv" pip install --quiet --python .venv/bin/python --editable '.[tpu]'
-}
 
 # Holds the lock, which it inherits as file 9, until the run has ended and its exit code is recorded.
 keep() {
@@ -65,7 +57,21 @@ stop() {
   flock "$state.lock" true
 }
 
+# Fails, and says why, if deleting this worker would end a run or lose the work directory in ARGS.
+expendable() {
+  local word previous='' workdir=''
+  ! busy || die "A run is still going on."
+  for word; do
+    [[ $previous != --workdir && $word != --workdir=* ]] || workdir=${word#--workdir=}
+    previous=$word
+  done
+  [[ -e $workdir ]] || return 0
+  if [[ $(stat -Lc %d "$workdir") == "$(stat -Lc %d "$HOME")" || $(stat -fc %T "$workdir") == tmpfs ]]; then
+    die "$workdir is on the TPU's own disk. Copy it from there first."
+  fi
+}
+
 case $1 in
   run) follow "${@:2}" ;;
-  install | keep | stop) "$@" ;;
+  keep | stop | expendable) "$@" ;;
 esac

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import os
 import re
 import shlex
 import shutil
@@ -16,8 +15,9 @@ import yaml
 from kubeflow_trainer_api.models import JobsetV1alpha2JobSet
 
 LAUNCH = Path(__file__).resolve().parents[1] / "launch"
-TOOLS = """awk bash cat cksum cp date dirname env flock grep gzip mkdir rm sed seq setsid tail tar touch
-    true wc xargs kill"""
+RELEASE = (LAUNCH.parent / ".python-version").read_text().strip()
+TOOLS = """awk bash cat cksum cp date dirname env flock grep gzip mkdir mv rm sed seq setsid ssh-keygen
+    stat tail tar touch true wc xargs kill"""
 AWKWARD = [
     "--workdir",
     "gs://b/a  b",
@@ -50,6 +50,10 @@ class Machine:
             (self.bin / tool).symlink_to(shutil.which(tool))
         self.fake("sleep", f"exec {shutil.which('sleep')} 0.05")
         self.fake("gcloud", f'exec {sys.executable} -S {Path(__file__).with_name("fake_gcloud.py")} "$@"')
+        self.fake("ssh-add", "exit 2")  # there is no agent
+        self.key = folder / ".ssh/google_compute_engine"
+        self.key.parent.mkdir()
+        subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", self.key], check=True)
         (folder / "python").write_text(RECORDER)
         (folder / "python").chmod(0o755)
         self.job("echo trained")
@@ -153,7 +157,8 @@ POD = ["pod", "--zone=z", "--project=p", "--type=v6e-8"]
 
 def changes(calls):
     """The calls that do more than look, without the number of the attempt."""
-    return [[re.sub(r"run \d+", "run", word) for word in call] for call in calls if call[3] != "list"]
+    doing = [call for call in calls if call[3] not in ("list", "describe")]
+    return [[re.sub(r"run \d+", "run", word) for word in call] for call in doing]
 
 
 def test_a_tpu_run_does_what_its_dry_run_prints_once_on_each_worker(machine):
@@ -168,7 +173,7 @@ def test_a_tpu_run_does_what_its_dry_run_prints_once_on_each_worker(machine):
     assert machine.lines("pod-logs/1.log") == ["trained"]
     assert "Deleting pod" in done.stderr and not (machine.folder / "pod").exists()
 
-    calls = machine.calls()
+    calls = [call for call in machine.calls() if "--worker=1" not in call]  # a dry run assumes one worker
     (machine.folder / "calls").unlink()
     machine.fake("gcloud", f"{sys.executable} -S -c 'import sys; print(sys.argv[1:])' \"$@\" >>calls")
     subprocess.run([machine.bin / "bash", "-ec", plan], env=machine.env, cwd=machine.folder, check=True)
@@ -194,6 +199,77 @@ def test_a_failed_tpu_run_is_not_repeated_and_nothing_is_deleted(machine):
     done = machine.run("tpu.sh", "run", *POD, "--spot", "--", *AWKWARD)
     assert done.returncode == 1 and len(machine.started()) == 2
     assert "still exists" in done.stderr and (machine.folder / "pod").exists()
+
+
+def test_a_failed_runs_logs_are_fetched_before_its_tpu_is_deleted_and_outlast_the_next_run(machine):
+    for attempt in ("first", "second"):
+        machine.job(f'echo "{attempt} failure of ${{HOME##*/}}" >&2; exit 3')
+        assert machine.run("tpu.sh", "run", *POD, "--delete", "--", *AWKWARD).returncode == 3
+        assert not (machine.folder / "pod").exists()
+    for folder, attempt in (("pod-logs", "second"), ("pod-logs.~1~", "first")):
+        for worker in range(2):
+            assert machine.lines(f"{folder}/{worker}.log") == [f"{attempt} failure of worker{worker}"]
+            assert (machine.folder / f"{folder}/{worker}.tpu_logs.tar.gz").exists()
+
+
+@pytest.mark.parametrize(
+    ("job", "code"), [('touch "$CLOUD/pod/worker1/unreachable"; exit 3', 3), ('mkdir -p "$CLOUD/work"', 1)]
+)
+def test_a_tpu_that_holds_the_only_copy_of_a_log_or_the_results_is_not_deleted(machine, job, code):
+    machine.job(job)
+    done = machine.run("tpu.sh", "run", *POD, "--delete", "--", "--workdir", machine.folder / "work")
+    assert done.returncode == code and (machine.folder / "pod").exists()
+    assert "Not deleting pod" in done.stderr and "billed" in done.stderr.splitlines()[-2]
+
+
+def test_a_new_tpu_on_which_nothing_could_start_is_deleted(machine):
+    (machine.folder / "setup.sh").write_text("touch unreachable; false")
+    done = machine.run("tpu.sh", "run", *POD, "--setup=setup.sh", "--delete", "--", *AWKWARD)
+    assert done.returncode == 1 and not machine.started() and not (machine.folder / "pod").exists()
+
+
+@pytest.mark.parametrize("fault", ["missing", "no public half", "passphrase", "not in the agent"])
+def test_a_key_that_gcloud_could_not_use_is_found_before_anything_is_billed(machine, fault):
+    if fault == "passphrase":
+        subprocess.run(["ssh-keygen", "-qpa", "1", "-P", "", "-N", "secret", "-f", machine.key], check=True)
+    elif fault == "not in the agent":
+        machine.fake("ssh-add", "echo 256 SHA256:other key")
+    else:
+        Path(f"{machine.key}{'' if fault == 'missing' else '.pub'}").unlink()
+    done = machine.run("tpu.sh", "run", *POD, "--", *AWKWARD)
+    assert done.returncode == 2 and not machine.calls()
+    assert re.fullmatch(rf"error: .*: ssh-(keygen|add) .*{machine.key}.*\n", done.stderr)
+
+
+@pytest.mark.parametrize("route", [[], ["--tunnel-through-iap"]])
+def test_gclouds_flags_reach_the_commands_that_take_them(machine, route):
+    for half in ("", ".pub"):
+        Path(f"{machine.key}{half}").rename(machine.folder / f"my key{half}")
+    machine.fake("ssh-add", 'ssh-keygen -lf "$CLOUD/my key"')
+    creating = ["--reserved", "--network=a b", "--service-account=s@p", "--internal-ips"]
+    flags = [*route, *creating, "--account=me", "--ssh-key-file=~/my key"]
+    assert machine.run("tpu.sh", "run", *POD, *flags, "--delete", "--", *AWKWARD).returncode == 0
+    assert set(creating) <= set(changes(machine.calls())[0])
+    assert all("--account=me" in call for call in machine.calls())
+    assert machine.lines("pod-logs/1.log") == ["trained"]
+
+
+def test_workers_install_the_checkouts_python_and_pins(machine):
+    assert machine.run("tpu.sh", "create", *POD).returncode == 0
+    assert machine.run("tpu.sh", "install", *POD).returncode == 0
+    environment, packages = machine.lines("pod/worker1/uv_calls")
+    assert f"--python {RELEASE} " in environment
+    assert "--constraint constraints.txt" in packages and packages.endswith(".[tpu]")
+
+
+def test_without_an_environment_a_job_takes_the_checkouts_python_or_says_how_to_get_it(machine):
+    checkout = shutil.copytree(LAUNCH, machine.folder / "checkout/launch").parent
+    (checkout / ".python-version").write_text("3.99\n")
+    machine.fake("python3", "echo wrong")
+    done = machine.run(checkout / "launch/job.sh", PYTHON="")
+    assert done.returncode == 2 and "no python3.99. Run make install" in done.stderr
+    machine.fake("python3.99", "echo right")
+    assert machine.run(checkout / "launch/job.sh", PYTHON="").stdout == "right\n"
 
 
 def test_a_tpu_run_outlives_its_launcher_is_followed_again_and_stops_on_sigterm(machine):
@@ -255,6 +331,9 @@ def test_the_jobset_fits_the_schema_and_carries_the_arguments_unchanged(machine,
         ("tpu.sh run pod --zone=z --spot -- x", "--type"),
         (f"tpu.sh run {' '.join(POD)} --delete -- --workdir w --config.data.source=gs://b", "the results"),
         ("tpu.sh create pod --zone=z --type=tpu7x-8", "only on GKE"),
+        ("tpu.sh run pod --zone=z --delet -- x", "no option --delet"),
+        (f"tpu.sh run {' '.join(POD)} --delet -- x", "did not create"),
+        (f"tpu.sh run {' '.join(POD)} --network n -- x", "--option=VALUE"),
         ("tpu.sh delete pod --zone=z", "no TPU named pod"),
         (f"gke.sh {' '.join(SLICE)} --chips=3 -- x", "cannot make up 4x8"),
         ("gke.sh run Job -- x", "lower-case"),
@@ -266,9 +345,27 @@ def test_a_mistake_gives_one_message_and_changes_nothing(machine, command, messa
     assert not machine.started() and not changes(machine.calls())
 
 
-def test_the_image_has_every_file_that_it_copies_and_starts_the_job_script():
-    lines = [line.split() for line in (LAUNCH / "Dockerfile").read_text().splitlines()]
-    assert all(
-        (LAUNCH.parent / name).exists() for line in lines if line[:1] == ["COPY"] for name in line[1:-1]
-    )
-    assert os.access(LAUNCH.parent / json.loads(lines[-1][1])[0].removeprefix("/app/"), os.X_OK)
+def test_the_image_installs_from_the_files_that_it_has_copied_and_starts_the_job_script(machine):
+    """Follows the Dockerfile in a folder, with a fake uv."""
+    machine.fake("uv", 'echo "$@" >>"$CLOUD/uv_calls"; test -f constraints.txt')
+    shutil.copytree(machine.bin, machine.folder / ".uv/bin", symlinks=True)
+    (app := machine.folder / "app").mkdir()
+    for kind, _, rest in (line.partition(" ") for line in (LAUNCH / "Dockerfile").read_text().splitlines()):
+        if kind == "FROM":
+            assert not re.search(r"\d", rest)
+        elif kind == "COPY":
+            *sources, target = rest.split()
+            for source in (LAUNCH.parent / name for name in sources):
+                (app / target).mkdir(exist_ok=True)
+                if source.is_dir():
+                    shutil.copytree(source, app / target, dirs_exist_ok=True)
+                else:
+                    shutil.copy(source, app / target)
+        elif kind == "RUN":
+            command = [machine.bin / "bash", "-c", rest]
+            subprocess.run(command, cwd=app, env=machine.env | {"EXTRA": "gcs"}, check=True)
+        elif kind == "ENTRYPOINT":
+            assert machine.run(app / json.loads(rest)[0].removeprefix("/app/"), *AWKWARD).returncode == 0
+    environment, packages = machine.lines("uv_calls")
+    assert f"--python {RELEASE} " in environment and "--constraint constraints.txt" in packages
+    assert machine.started() == [[MAIN, {}]]
