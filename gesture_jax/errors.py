@@ -1,5 +1,8 @@
 """Errors that the commands show as one message, without a traceback."""
 
+import errno
+import os
+
 
 class UserError(Exception):
     """A problem that the user can fix. The message names the cause and the fix."""
@@ -20,3 +23,19 @@ class Preempted(Exception):
 
     def __str__(self) -> str:
         return "Preempted. Run the same command to resume."
+
+
+def out_of_space(error: BaseException | str) -> int | None:
+    """The error number, if a write found no room. Libraries in C++ pass on only the system's words for it."""
+    if isinstance(error, UserError):
+        return None
+    codes = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+    return next((code for code in codes if os.strerror(code) in str(error)), None)
+
+
+def explain(error: BaseException) -> str | None:
+    """The message for an error that the user can fix. None for a bug, which needs its traceback."""
+    if code := out_of_space(error):
+        what = f" {error.filename}" if isinstance(error, OSError) and error.filename else ""
+        return f"Cannot write{what}: {os.strerror(code)}. Make room, and run the same command to resume."
+    return str(error) if isinstance(error, UserError | OSError) else None

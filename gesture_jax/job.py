@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
-from gesture_jax.errors import Preempted, UserError
+from gesture_jax.errors import Preempted, UserError, explain
 from gesture_jax.runtime import hosts
 
 _PREFIX = "GESTURE_JAX_"
@@ -22,7 +22,8 @@ _PATIENCE = 10  # seconds that a stopping process waits for the others
 _FAREWELL_MS = 3000  # for the others to learn the verdict
 
 _notice = threading.Event()  # this process has had SIGTERM
-_joined = threading.Event()
+_joined = threading.Event()  # joining is over, whatever came of it
+_together = threading.Event()  # this process is part of a job
 _may_stop = threading.Lock()  # held while stopping at once would lose work
 
 
@@ -84,9 +85,11 @@ def running() -> Iterator[None]:
     with _watching_for_sigterm():
         try:
             join()
+            if hosts.coordinator():
+                _together.set()
         finally:
             _joined.set()
-        if hosts.coordinator():
+        if _together.is_set():
             with _ending_together():
                 yield
             return
@@ -162,24 +165,19 @@ def _verdict(error: BaseException) -> tuple[int, str]:
         return 130, "\nInterrupted."
     if "Gloo" in str(error):  # how a CPU learns that another host has died
         return 1, f"error: lost a host. Run the same command to resume. {error}"
-    if isinstance(error, UserError | OSError):
-        return 1, f"error: {error}"
+    if (message := explain(error)) is not None:
+        return 1, f"error: {message}"
     return 1, "".join(traceback.format_exception(error))
-
-
-def _process() -> int:
-    """Unlike `hosts.index`, this waits for no device. Process 0 runs the coordinator."""
-    return sys.modules["jax._src.distributed"].global_state.process_id
 
 
 def _post(code: int, message: str) -> None:
     with suppress(RuntimeError):  # there is a verdict already, or the coordinator is gone
-        hosts.coordinator().key_value_set(_VERDICT, json.dumps([code, message, _process()]))
+        hosts.coordinator().key_value_set(_VERDICT, json.dumps([code, message, hosts.index()]))
 
 
 def _stop(error: BaseException) -> NoReturn:
     code, message = _verdict(error)
-    if _joined.is_set() and hosts.coordinator():
+    if _together.is_set():
         _post(code, message)
         time.sleep(2 * _PATIENCE)  # `_follow_verdict` ends the process, unless the coordinator is gone
     _exit(code, message)
@@ -195,7 +193,7 @@ def _follow_verdict() -> None:
         return
     with suppress(RuntimeError):  # a dead host never comes
         store.wait_at_barrier("gesture_jax/verdict_known", _FAREWELL_MS)
-    if _process():
+    if not hosts.is_first():
         _exit(code, "")
     time.sleep(0.5)  # the others would abort if their coordinator went first
     _exit(code, f"{message} (process {process})" if process and code == 1 else message)

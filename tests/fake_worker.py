@@ -14,7 +14,7 @@ import bucket  # noqa: F401
 
 from gesture_jax.errors import UserError
 from gesture_jax.tuning import Range, records, worker
-from gesture_jax.tuning.records import Job, Plan
+from gesture_jax.tuning.records import Plan, SweepSpec
 from gesture_jax.tuning.workers import make_workers
 
 HOSTILE = "=1+1 <script>'a b'"
@@ -62,7 +62,7 @@ def sweep(workdir, trials, overrides=(), workers=2, launcher=LAUNCHER):
     from gesture_jax.tuning.controller import Controller
     from gesture_jax.tuning.search import Search
 
-    job = Job("config", dict(overrides), "default")
+    job = SweepSpec("config", dict(overrides), "default")
     return Controller(
         workdir, job, Search("random"), make_workers(workdir, job, workers, launcher), trials
     ).run()

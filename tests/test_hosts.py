@@ -23,7 +23,7 @@ from gesture_jax import job
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.run import run_experiment
-from gesture_jax.runtime import paths
+from gesture_jax.runtime import hosts, paths
 
 TESTS = Path(__file__).parent
 CONFIG = f"{TESTS / 'toy.py'}:streams=skeleton"
@@ -38,14 +38,28 @@ OVERRIDES = {
 }
 
 # `main`, which also prints what this process builds, reads and steps through, and may preempt itself.
+# As on a pod, the devices number the hosts in another order than the coordinator does.
 MAIN = """
 import os, signal, jax
 if __name__ == "__main__":
     import bucket
-    from gesture_jax import cli, main
+    from jax._src.distributed import global_state
+    from gesture_jax import cli, job, main
     from gesture_jax.data import runners
     from gesture_jax.data.pool import produce_one
+    from gesture_jax.training import checkpoints
     from gesture_jax.training.program import Program
+
+    def join(real=job.join):
+        real()
+        global_state.process_id ^= 1
+        jax.devices()
+        global_state.process_id ^= 1
+        assert jax.process_index() != global_state.process_id
+
+    def write(self, step, state, real=checkpoints.Checkpoints._write):
+        real(self, step, state)
+        os.write(2, b"wrote checkpoint %d\\n" % step)
 
     def produce(producer, clips):
         print("built", len(clips), flush=True)
@@ -63,6 +77,8 @@ if __name__ == "__main__":
         return real(sharding, rows, shape)
 
     runners.produce, Program.__call__, jax.make_array_from_process_local_data = produce, step, spread
+    job.join, checkpoints.Checkpoints._write = join, write
+    checkpoints.SAVE_AFTER = float(os.environ.get("SAVE_AFTER", "inf"))
     cli.run(main.main)
 """
 
@@ -132,10 +148,12 @@ def store(tmp_path, monkeypatch):
 
 
 def test_two_hosts_stop_at_one_step_and_two_or_one_resume_to_the_same_results(store, tmp_path, monkeypatch):
-    def on_two(**second):
+    def on_two(first=(), **second):
         flags = [f"--config.{key}={value}" for key, value in (OVERRIDES | {"fsdp": 2}).items()]
         disks = [{"XDG_CACHE_HOME": tmp_path / f"host{number}"} for number in range(2)]
-        return launch([MAIN, "--config", CONFIG, *flags, "--workdir", RUN], disks[0], disks[1] | second)
+        return launch(
+            [MAIN, "--config", CONFIG, *flags, "--workdir", RUN], disks[0] | dict(first), disks[1] | second
+        )
 
     codes, outputs, errors = on_two(STOP_AT=7)
     assert codes == [75, 75], errors
@@ -145,8 +163,9 @@ def test_two_hosts_stop_at_one_step_and_two_or_one_resume_to_the_same_results(st
     for file in store.glob("store%2Frun*"):
         shutil.copy(file, store / file.name.replace("run", "copy", 1))
 
-    codes, outputs, errors = on_two()
+    codes, outputs, errors = on_two(first={"SAVE_AFTER": 0})
     assert codes == [0, 0], errors
+    assert "wrote checkpoint 13" in errors[0]  # the first host's clock asked for it after step 11
     assert steps(outputs[0]) == list(range(10, 25))
     assert f"Report: {RUN}/report.html" in outputs[0]
     # The second host printed nothing of its own, and read half of each batch of 8, in scoring too.
@@ -200,6 +219,14 @@ def test_a_job_is_joined_only_as_the_environment_says(monkeypatch):
     for wrong in ({"PROCESSES": "2"}, {"COORDINATOR": "127.0.0.1:99", "PROCESSES": "2", "PROCESS_ID": "2"}):
         with pytest.raises(UserError, match="To join a job"):
             join(**wrong)
+
+
+def test_a_job_whose_hosts_cannot_be_reached_is_not_taken_for_one_host(monkeypatch):
+    monkeypatch.setattr(jax.distributed, "is_initialized", lambda: True)
+    monkeypatch.setitem(sys.modules, "jax._src.distributed", None)  # as if JAX had moved it
+    for question in (hosts.count, hosts.is_first, hosts.wait):
+        with pytest.raises(UserError, match="This version of JAX"):
+            question()
 
 
 def test_a_twin_follows_its_folder_in_the_store(store):

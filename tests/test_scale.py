@@ -1,8 +1,9 @@
 """What a pod and a sweep need of the training step, checked without either."""
 
 import gzip
+import math
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import flax.linen as nn
@@ -13,6 +14,7 @@ from test_training import SGD, batch, training
 
 from benchmarks.scale import as_on_tpu, full_size_programs, pod
 from gesture_jax.data.loader import random_batches
+from gesture_jax.errors import UserError
 from gesture_jax.experiment.config import load_settings, load_values
 from gesture_jax.models.layers import Dropout
 from gesture_jax.training.progress import read_history
@@ -29,6 +31,47 @@ def test_every_full_size_network_lowers_for_256_tpus():
         for program in programs.values():
             text = program.trace().lower(lowering_platforms=("tpu",)).as_text()
             assert "mhlo.num_partitions = 256" in text and '{"fsdp"}' in text and "xbf16>" in text
+
+
+@dataclass(frozen=True)
+class Device:
+    """What JAX asks of a device when it lays out a mesh."""
+
+    id: int
+    platform: str
+    device_kind: str
+    coords: tuple = ()
+    slice_index: int = 0
+    core_on_chip: int = 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "topology"),
+    [
+        ("TPU v6 lite", (4, 4, 1)),
+        ("TPU v6 lite", (16, 16, 1)),
+        ("TPU v5p", (2, 2, 4)),
+        ("TPU v5p", (4, 4, 4)),
+    ],
+)
+def test_every_fsdp_that_divides_a_tpu_slice_gives_a_mesh(monkeypatch, kind, topology):
+    devices = [Device(number, "tpu", kind, coords) for number, coords in enumerate(np.ndindex(topology))]
+    monkeypatch.setattr(jax, "devices", lambda: devices)
+    for fsdp in (2**power for power in range(int(math.log2(len(devices))) + 1)):
+        mesh = make_mesh(fsdp)
+        assert mesh.shape["fsdp"] == fsdp and set(mesh.devices.flat) == set(devices)
+
+
+def test_two_gpu_nodes_give_a_mesh_that_shares_the_state_within_each(monkeypatch):
+    devices = [Device(number, "gpu", "NVIDIA H100", slice_index=number // 4) for number in range(8)]
+    monkeypatch.setattr(jax, "devices", lambda: devices)
+    assert [{device.slice_index for device in group} for group in make_mesh(4).devices] == [{0}, {1}]
+
+
+def test_the_hosts_of_a_pod_are_refused_unless_they_have_joined_a_job(monkeypatch):
+    monkeypatch.setattr(jax, "process_count", lambda: 4)
+    with pytest.raises(UserError, match="GESTURE_JAX_COORDINATOR=auto"):
+        make_mesh()
 
 
 @pytest.mark.parametrize("config", sorted(path.stem for path in ROOT.glob("configs/[!_]*.py")))

@@ -8,7 +8,7 @@ import itertools
 import json
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from gesture_jax.errors import UserError
 
@@ -18,18 +18,43 @@ _CHUNK = 2**22  # bytes
 _rounds = itertools.count()
 
 
+class _Place(NamedTuple):
+    coordinator: Any = None
+    processes: int = 1
+    process: int = 0
+
+
+def _place() -> _Place:
+    """This process's place in its job. It neither imports JAX nor waits for a device."""
+    distributed = sys.modules.get("jax.distributed")
+    if not (distributed and distributed.is_initialized()):
+        return _Place()
+    try:
+        from jax._src.distributed import global_state  # JAX gives it no public name
+
+        return _Place(global_state.client, global_state.num_processes, global_state.process_id)
+    except (ImportError, AttributeError) as error:
+        raise UserError(
+            f"This version of JAX does not let gesture_jax reach the job's other hosts ({error}). "
+            "Install the version in constraints.txt."
+        ) from error
+
+
 def coordinator() -> Any:
-    """The client of the job's key-value store, or None outside a job. JAX gives it no public name."""
-    distributed = sys.modules.get("jax._src.distributed")
-    return distributed.global_state.client if hasattr(distributed, "global_state") else None  # type: ignore[union-attr]
+    """The client of the job's key-value store, or None outside a job."""
+    return _place().coordinator
 
 
 def count() -> int:
-    return sys.modules["jax"].process_count() if coordinator() else 1
+    return _place().processes
 
 
 def index() -> int:
-    return sys.modules["jax"].process_index() if coordinator() else 0
+    """The id with which this process joined. Process 0 runs the coordinator and writes compiled programs.
+
+    On a TPU pod `jax.process_index()` is another number, which comes from the host's place in the slice.
+    """
+    return _place().process
 
 
 def is_first() -> bool:
@@ -78,4 +103,5 @@ def from_first[T](action: Callable[[], T]) -> T:
         return msgpack_restore(bytes.fromhex(small))
     # Weights would swamp the coordinator, so they go between the devices, in chunks that share one program.
     chunks = np.frombuffer(packed.ljust(size + -size % _CHUNK), np.uint8).reshape(-1, _CHUNK)
-    return msgpack_restore(b"".join(broadcast_one_to_all(chunk).tobytes() for chunk in chunks)[:size])
+    received = (broadcast_one_to_all(chunk, is_source=is_first()).tobytes() for chunk in chunks)
+    return msgpack_restore(b"".join(received)[:size])

@@ -2,6 +2,10 @@
 
 A folder in an object store, such as `gs://bucket/run`, has a twin in the cache, on which all code works.
 `pull` brings the twin up to date, and what is written there through `atomic` is uploaded.
+
+Passing etils' `epath.Path` or fsspec's files around would not spare us the twin. Worker processes, FFmpeg and
+memory maps need local files, and training reads each frame many times. Nor does either library flush a file
+to the disk before it takes its name.
 """
 
 import os
@@ -11,7 +15,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from gesture_jax.errors import UserError
-from gesture_jax.runtime import remote
+from gesture_jax.runtime import disk, remote
 
 
 def cache_dir() -> Path:
@@ -81,14 +85,15 @@ def hold(workdir: Path) -> AbstractContextManager[object]:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yields a file to write, which takes the name `path` only once it is complete."""
+    """Yields a file to write, which takes the name `path` only once it is complete and on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{path.name}")
     try:
-        yield partial
-        if target := url(path):
-            remote.upload(partial, target)
-        partial.replace(path)
+        with disk.writing(path):
+            yield partial
+            if target := url(path):
+                remote.upload(partial, target)
+            disk.commit(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 

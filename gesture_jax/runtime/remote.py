@@ -1,4 +1,9 @@
-"""Copies files to and from an object store such as Google Cloud Storage, through fsspec."""
+"""Copies files to and from an object store such as Google Cloud Storage, through fsspec.
+
+fsspec does all the talking to the store, and only the mirroring of a folder is ours. Its experimental `rsync`
+goes by size, which a new checkpoint may share with the last, and writes in place, where other processes may
+be reading. Its caching file systems keep single files, not a folder that other libraries can open.
+"""
 
 import os
 from collections.abc import Iterator
@@ -7,7 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from gesture_jax.errors import UserError
+from gesture_jax.errors import UserError, out_of_space
+from gesture_jax.runtime import disk
 
 _DOWNLOADS = 16  # at a time
 
@@ -26,6 +32,8 @@ def _store(url: str) -> Iterator[tuple[Any, str]]:
             f"{url} needs a package that is missing ({error}). For gs://, pip install gcsfs."
         ) from error
     except Exception as error:  # every store's client has errors of its own
+        if out_of_space(error):
+            raise
         raise UserError(f"Cannot use {url}: {error}. Check the name, and your access to it.") from error
 
 
@@ -45,9 +53,13 @@ def download(url: str, path: Path) -> None:
             if not file.is_file() or abs(file.stat().st_mtime - modified) > 1e-4:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 partial = file.with_name(f".download-{os.getpid()}-{file.name}")
-                store.get_file(wanted[file], str(partial))
-                _stamp(partial, modified)
-                partial.replace(file)
+                try:
+                    with disk.writing(file):
+                        store.get_file(wanted[file], str(partial))
+                        _stamp(partial, modified)
+                        disk.commit(partial, file)
+                finally:
+                    partial.unlink(missing_ok=True)
 
         names = {name: PurePosixPath(name).relative_to(root) for name in store.find(root)}
         wanted = {path / below: name for name, below in names.items() if _shown(below) and name[-1] != "/"}

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -45,17 +46,25 @@ class _Step(NamedTuple):
     starved: float  # seconds spent waiting for the batch, if the device ran out of work meanwhile
 
 
+class _Wish(IntEnum):
+    """What a host wants after a step. Each includes those before it."""
+
+    CONTINUE = 0
+    SAVE = 1
+    STOP = 2
+
+
 class _Vote:
-    """Tells all hosts at the same step that one of them wants to stop, without making them wait."""
+    """Tells all hosts at the same step the strongest wish among them, without making them wait."""
 
     def __init__(self, mesh: Mesh) -> None:
-        self._ballots = [spread(np.full(mesh.size, wish), mesh, mesh.size) for wish in (False, True)]
-        self._any = jax.jit(jnp.any, out_shardings=replicated(mesh))
+        self._ballots = [spread(np.full(mesh.size, wish, np.int32), mesh, mesh.size) for wish in _Wish]
+        self._strongest = jax.jit(jnp.max, out_shardings=replicated(mesh))
         self._counting: deque[jax.Array] = deque()
 
-    def __call__(self, wish: bool) -> bool:
-        self._counting.append(self._any(self._ballots[wish]))
-        return len(self._counting) > AHEAD and bool(self._counting.popleft())
+    def __call__(self, wish: _Wish) -> _Wish:
+        self._counting.append(self._strongest(self._ballots[wish]))
+        return _Wish(int(self._counting.popleft())) if len(self._counting) > AHEAD else _Wish.CONTINUE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +85,9 @@ class Training(Program):
             discard(folder / "checkpoints")
 
         if hosts.from_first((folder / WEIGHTS).exists):
-            return hosts.from_first(lambda: load_tree(folder / WEIGHTS))
+            # The scores beside the weights were made with them, so they must go too.
+            advice = f"Restore it, or delete the folder {paths.shown(folder)} to train that network again."
+            return hosts.from_first(lambda: load_tree(folder / WEIGHTS, advice))
         return self.run(folder, title, keep)
 
     def run(self, folder: Path, title: str, keep: Callable[[Variables], object] = id) -> Variables:
@@ -141,17 +152,19 @@ class Training(Program):
     ) -> State:
         """Logs and saves until the last step or a preemption, and returns a copy of the state by then."""
         log_every = int(np.clip(self.steps // 100, 1, MAX_LOG_EVERY))
-        agreed = _Vote(self.mesh) if hosts.count() > 1 else bool
+        agreed = _Vote(self.mesh) if hosts.count() > 1 else _Wish
         window, waited = [], 0.0
         while True:
             done, state, metrics, starved = next(steps)
             window.append(metrics)
             waited += starved
-            last = agreed(job.preempted()) or done == self.steps
-            if done % log_every and not last:
+            wish = agreed(_Wish.STOP if job.preempted() else _Wish(checkpoints.due()))
+            last = wish == _Wish.STOP or done == self.steps
+            logged = last or done % log_every == 0
+            due = last or wish == _Wish.SAVE or done % (log_every * LOGS_PER_CHECKPOINT) == 0
+            if not (logged or due):
                 continue
             means = jax.tree.map(lambda *values: float(np.mean(values)), *jax.device_get(window))
-            due = last or done % (log_every * LOGS_PER_CHECKPOINT) == 0
             copy = fetch(state) if due else None
             checked = jax.tree.leaves([means["loss"], copy and copy.variables])
             if not all(np.isfinite(leaf).all() for leaf in checked):
@@ -160,13 +173,14 @@ class Training(Program):
                     f"Any checkpoint from before that is kept in {paths.shown(folder)}. "
                     "Try a lower learning rate, in a new work directory."
                 )
-            progress.record(done, means, waited)
-            window, waited = [], 0.0
+            if logged:
+                progress.record(done, means, waited)
+                window, waited = [], 0.0
             if copy:
                 progress.save()
                 if done < self.steps:
                     checkpoints.save(done, copy)
                 if last:
                     return copy
-            if self.watch:
+            if self.watch and logged:
                 self.watch(done / self.steps, partial(fetch, state.variables))

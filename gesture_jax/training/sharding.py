@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental.mesh_utils import create_device_mesh
 from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
@@ -18,10 +19,17 @@ _MIN_SHARDED = 2**14  # gathering a smaller array costs more than keeping copies
 
 def make_mesh(fsdp: int = 1) -> Mesh:
     """All devices take a share of each batch; groups of `fsdp` devices also share one copy of the state."""
-    devices = jax.device_count()
-    if devices % fsdp:
-        raise UserError(f"fsdp is {fsdp}, but it must divide the number of devices, {devices}.")
-    return jax.make_mesh((devices // fsdp, fsdp), AXES, axis_types=(AxisType.Auto,) * 2)
+    if jax.process_count() != hosts.count():
+        raise UserError(
+            f"The devices belong to {jax.process_count()} host(s), but the job has {hosts.count()}. On a TPU "
+            "pod, set GESTURE_JAX_COORDINATOR=auto on every host. Elsewhere, check the drivers of each."
+        )
+    devices = jax.devices()
+    if len(devices) % fsdp:
+        raise UserError(f"fsdp is {fsdp}, but it must divide the number of devices, {len(devices)}.")
+    # `jax.make_mesh` refuses GPUs on several nodes, and most shapes on v5p and v6e.
+    grid = create_device_mesh((len(devices) // fsdp, fsdp), devices, allow_split_physical_axes=True)
+    return Mesh(grid, AXES, axis_types=(AxisType.Auto,) * 2)
 
 
 @cache

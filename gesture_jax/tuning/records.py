@@ -6,6 +6,10 @@
     trials/N/trial.json         made by the controller, then kept by the worker that runs the trial
 
 Each is replaced whole and has one writer at a time, so an object store serves as well as a disk.
+
+Optuna's journal storage cannot take their place. It appends to one file under a lock, and a bucket, which is
+all that TPU slices share, offers neither; its other backend needs a Redis server. Nor does it hand a
+preempted trial to the next worker. Optuna still makes every choice, in `search.py`.
 """
 
 import json

@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock
 
 from gesture_jax import cli, job
-from gesture_jax.errors import Preempted, UserError
+from gesture_jax.errors import Preempted, UserError, explain
 from gesture_jax.runtime import hosts, paths
 from gesture_jax.tuning import records
 from gesture_jax.tuning.records import Order, Reply
@@ -62,7 +62,7 @@ def _plan(mailbox: Mailbox, order: Order) -> None:
     try:
         mailbox.reply(order, plan=make_plan(order.job))
     except (UserError, OSError) as error:
-        mailbox.reply(order, error=str(error))
+        mailbox.reply(order, error=explain(error))
         raise
 
 
