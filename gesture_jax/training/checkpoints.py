@@ -68,7 +68,7 @@ def _checkpointer(folder: Path) -> ocp.training.Checkpointer:
     context = ocp.Context()
     if hosts.count() > 1:
         # Without this, parts of Orbax go by `jax.process_index()`, which on a pod is not `hosts.index()`.
-        flags.FLAGS.experimental_orbax_use_distributed_process_id = True
+        flags.FLAGS["experimental_orbax_use_distributed_process_id"].value = True
         flags.FLAGS.mark_as_parsed()
         context.multiprocessing.active_processes = {0}
     folder.mkdir(parents=True, exist_ok=True)
