@@ -5,9 +5,10 @@ import re
 import sys
 import warnings
 from collections.abc import Callable
-from compression import zstd
 from contextlib import suppress
 from typing import Any
+
+from compression import zstd
 
 from gesture_jax.errors import Preempted, explain, out_of_space
 from gesture_jax.runtime.paths import cache_dir
