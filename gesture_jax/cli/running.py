@@ -8,21 +8,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from compression import zstd
-
 from gesture_jax.errors import Preempted, explain, out_of_space
 from gesture_jax.runtime.paths import cache_dir
 
 _CACHE_WARNING = r"Error (?:reading|writing) persistent compilation cache entry for '(.+?)'"
 
 
-def _drop_damaged_programs(name: str) -> None:
+def _drop_programs(name: str) -> None:
+    """JAX names only the function, so its sound programs go with the damaged one."""
     for entry in (cache_dir() / "compiled").glob(f"{name}-*-cache"):
         with suppress(OSError):
-            try:
-                zstd.decompress(entry.read_bytes())
-            except zstd.ZstdError:
-                entry.unlink()
+            entry.unlink()
 
 
 def _mend_compilation_cache() -> None:
@@ -31,7 +27,7 @@ def _mend_compilation_cache() -> None:
 
     def mend_or_show(message: Warning | str, *details: Any, **named: Any) -> None:
         if match := re.match(_CACHE_WARNING, str(message)):
-            _drop_damaged_programs(match[1])
+            _drop_programs(match[1])
         else:
             show(message, *details, **named)
 
