@@ -15,11 +15,12 @@ from scipy.signal import savgol_filter
 
 from gesture_jax.errors import ClipError, UserError
 from gesture_jax.formats.video import read_video
-from gesture_jax.modalities.person import skipping, weights
-from gesture_jax.modalities.person.blazepose import BlazePose, to_target
+from gesture_jax.modalities.person import networks, skipping, weights
+from gesture_jax.modalities.person.blazepose import BlazePose, to_pose, to_target
+from gesture_jax.modalities.person.exposure import Exposure, brightened
 from gesture_jax.modalities.person.joints import smoothed
 from gesture_jax.modalities.person.parts import label_parts
-from gesture_jax.modalities.person.search import tiles
+from gesture_jax.modalities.person.search import Search, tiles
 from gesture_jax.modalities.person.sighting import Region, Sighting
 from gesture_jax.modalities.person.target import Target, person_modalities
 from gesture_jax.modalities.person.tracking import track_target
@@ -51,7 +52,7 @@ def figure(forearm_z=-0.25):
 
 def block(lefts, found=None):
     """A white 20 x 60 block with these left edges, on a grey picture."""
-    video = np.full((len(lefts), 100, 400, 3), 90, np.uint8)
+    video = np.full((len(lefts), 100, 400, 3), 130, np.uint8)
     parts = np.zeros(video.shape[:3], np.uint8)
     for frame, left in enumerate(lefts):
         video[frame, 2:62, left : left + 20] = 255
@@ -87,6 +88,38 @@ def test_frames_without_the_target_are_left_out():
         person_modalities(*block([50], np.array([False])), 16)
 
 
+def test_gaps_can_keep_their_place():
+    clip = block([50] * 5, np.array([False, True, False, True, False]))
+    short, whole = (person_modalities(*clip, 16, keep_gaps=keep) for keep in (False, True))
+    for name in short:
+        assert len(whole[name]) == 5
+        assert whole[name].dtype == short[name].dtype
+        np.testing.assert_array_equal(whole[name][1::2], short[name])
+    assert not whole["person"][::2].any()
+    assert not whole["parts"][::2].any()
+    assert np.isnan(whole["pose"][::2]).all()
+
+
+def test_dim_frames_get_one_gain_and_well_lit_ones_none():
+    lit = np.tile(np.arange(20, 220, dtype=np.uint8)[:, None], (6, 48, 1, 3))
+    assert brightened(lit) is lit
+    video = lit.copy()
+    video[2:] //= 10  # the light goes out
+    video[4:, :, 190:] += 2  # and something paler comes into view
+    video[2:, :4, :4] = 255  # a lamp stays on
+    before, after = video.copy(), brightened(video)
+    np.testing.assert_array_equal(video, before)
+    np.testing.assert_array_equal(after[:2], lit[:2])
+    np.testing.assert_allclose(after[2, 8:], lit[2, 8:], rtol=0.1, atol=10)
+    np.testing.assert_array_equal(after[2, :, :185], after[5, :, :185])
+    np.testing.assert_array_equal(list(map(Exposure(), video)), after)
+
+
+def test_the_cut_out_of_dim_footage_is_brightened():
+    video, target = block([50] * 2)
+    assert person_modalities(video // 10, target, 16)["person"].max() > 180
+
+
 def test_the_crop_loads_neither_jax_nor_litert():
     code = """
 import sys, gesture_jax.modalities.person.target
@@ -108,7 +141,7 @@ def sighting(x, side=200, colour=0, confidence=0.9):
     matte = np.zeros((32, 32), np.uint8)
     matte[4:28, 13:19] = 255
     pixels = region.centre + world[:, :2] * (1, -1) * side / 2.4
-    return Sighting(pixels, world, confidence, np.eye(3)[colour], region, matte, region.to_frame(32))
+    return Sighting(pixels, world, confidence, np.eye(6)[colour], region, matte, region.to_frame(32))
 
 
 def actor(frames, x, **looks):
@@ -117,7 +150,8 @@ def actor(frames, x, **looks):
 
 def play(length, *actors):
     """Tracks the actors. A larger one hides a smaller one close by, and `look` then sees the larger."""
-    video = np.broadcast_to(np.arange(length)[:, None, None, None], (length, 200, WIDTH, 3))
+    video = np.full((length, 200, WIDTH, 3), 200, np.uint8)
+    video[:, 0, 0, 0] = range(length)
 
     def look(frame, region):
         near = [one for one in present(frame) if abs(one.region.centre[0] - region.centre[0]) < 30]
@@ -129,7 +163,9 @@ def play(length, *actors):
     def visible(frame):
         return [one for one in present(frame) if look(frame, one.region) is one]
 
-    return track_target(video, lambda frame, known: [one for one in visible(frame) if one not in known], look)
+    search = Search(lambda frame, tile: [], look)
+    search.newcomers = lambda frame, known: [one for one in visible(frame) if one not in known]
+    return track_target(video, search)
 
 
 def test_the_centre_comes_first_and_then_the_camera():
@@ -175,6 +211,16 @@ def test_short_gaps_are_bridged_and_long_ones_are_not():
     np.testing.assert_allclose(gappy.pixels[gappy.found], whole.pixels[gappy.found], atol=1e-3)
     assert iou(gappy.parts[8:12] > 0, whole.parts[8:12] > 0).min() > 0.95
     assert not gappy.parts[~gappy.found].any()
+
+
+def test_the_pose_alone_keeps_its_gaps_too():
+    track = actor([*range(2, 8), *range(10, 14), *range(25, 28)], 200)
+    video = np.full((30, 200, WIDTH, 3), 200, np.uint8)
+    pose = to_pose(track, 30, keep_gaps=True)
+    assert np.flatnonzero(np.isfinite(pose).all(axis=(1, 2))).tolist() == [*range(2, 14), *range(25, 28)]
+    stored = person_modalities(video, to_target(track, 30, 200, WIDTH), 16, keep_gaps=True)
+    np.testing.assert_array_equal(pose, stored["pose"])
+    assert len(to_pose(track)) == 15
 
 
 def test_smoothing_damps_jitter_but_keeps_a_fast_wave():
@@ -347,6 +393,53 @@ def test_an_empty_room_has_nobody(blazepose, shared):
     for video in (room, np.zeros((1, 9, 7, 3), np.uint8)):
         with pytest.raises(ClipError, match="no person"):
             blazepose(video)
+
+
+def dimmed(video):
+    return video // 10
+
+
+def followed(blazepose, video):
+    follow = blazepose.follower()
+    return {index: person for index, frame in enumerate(video) if (person := follow(frame))}
+
+
+@pytest.mark.parametrize(
+    ("clip", "light", "way", "floor"),
+    [
+        ("fall_1", dimmed, BlazePose.track, (440, 310, 760, 480)),
+        ("fall_2", np.asarray, BlazePose.track, (20, 270, 400, 480)),
+        ("fall_2", dimmed, followed, (20, 270, 400, 480)),
+    ],
+)
+def test_a_fall_is_followed_to_the_floor(blazepose, shared, clip, light, way, floor):
+    video = light(read_video(shared / f"people/{clip}.mp4", 480))
+    track = way(blazepose, video)
+    print(f"\n{clip}, {light.__name__}, {way.__name__}: {len(track) / len(video):.0%} of the frames")
+    assert len(track) >= 0.8 * len(video)
+    lying = [person for frame, person in track.items() if frame > 0.65 * len(video)]
+    chests = np.array([person.pixels[11:13].mean(axis=0) for person in lying])
+    assert ((chests > floor[:2]) & (chests < floor[2:])).all(axis=1).mean() > 0.9
+
+
+def test_furniture_is_nobody_in_the_dark_or_when_uncovered(blazepose, shared):
+    video = read_video(shared / "people/entering_and_leaving.mp4")
+    assert not followed(blazepose, dimmed(video[:56:4]))
+    with pytest.raises(ClipError, match="no person"):
+        blazepose(dimmed(video[:56:4]))
+    leaving = np.concatenate([video[182:], video[:20]])  # she hides a table, and is gone after 18 frames
+    assert 8 < max(blazepose.track(leaving)) < 18
+
+
+def test_an_empty_room_takes_no_more_network_runs_than_a_person(blazepose, shared, monkeypatch):
+    runs, run = [], networks.Network.run
+    monkeypatch.setattr(networks.Network, "run", lambda *arguments: runs.append(1) or run(*arguments))
+    video = read_video(shared / "people/entering_and_leaving.mp4")
+    blazepose.track(video[66:122])
+    with_someone = len(runs)
+    with pytest.raises(ClipError, match="no person"):
+        blazepose.track(video[:56])
+    assert len(runs) - with_someone <= with_someone
 
 
 def test_someone_who_crosses_in_front_is_not_followed(blazepose, shared, reference):

@@ -7,9 +7,10 @@ import numpy as np
 
 from gesture_jax.errors import ClipError
 from gesture_jax.modalities.learned.stages import Mask, Masks
+from gesture_jax.modalities.person.prominence import choose
 from gesture_jax.modalities.person.sighting import Region
 from gesture_jax.modalities.person.target import NOBODY
-from gesture_jax.modalities.person.tracking import PATIENCE, choose
+from gesture_jax.modalities.person.trail import PATIENCE
 from gesture_jax.transforms.body import PARTS
 
 GRID = 120  # cells along the frame's short side, on which people are told apart

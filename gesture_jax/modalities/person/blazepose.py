@@ -1,6 +1,6 @@
 """The default extractor: Google's BlazePose, with our own search, tracking and body parts."""
 
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from gesture_jax.modalities.person.follower import Follower
 from gesture_jax.modalities.person.joints import bridged, smoothed, stretches, to_h36m
 from gesture_jax.modalities.person.networks import Detector, Landmarker
 from gesture_jax.modalities.person.parts import label_parts
-from gesture_jax.modalities.person.search import newcomers
+from gesture_jax.modalities.person.search import Search
 from gesture_jax.modalities.person.sighting import HIPS
 from gesture_jax.modalities.person.target import Target
 from gesture_jax.modalities.person.tracking import Sightings, track_target
@@ -29,13 +29,11 @@ class BlazePose:
 
     def track(self, video: Video) -> Sightings:
         """The target's 33 landmarks and mask in the frames where they are seen, not yet smoothed."""
-        detect, look = _networks(self.weights)
-        return track_target(video, partial(newcomers, detect, look), look, skip=self.skip)
+        return track_target(video, Search(*_networks(self.weights)), skip=self.skip)
 
     def follower(self) -> Follower:
         """For frames that come one at a time."""
-        detect, look = _networks(self.weights)
-        return Follower(partial(newcomers, detect, look), look)
+        return Follower(Search(*_networks(self.weights)))
 
 
 @cache
@@ -67,13 +65,17 @@ def to_target(track: Sightings, length: int, height: int, width: int) -> Target:
     return target
 
 
-def to_pose(track: Sightings) -> Joints:
-    """The `pose` modality alone, without the cost of the body parts."""
-    worlds = [
-        bridged(seen, np.stack([track[frame].world for frame in seen]))
-        for seen in stretches(np.array(sorted(track)))
-    ]
-    return np.concatenate([_pose(world) for world in worlds], dtype=np.float32)
+def to_pose(track: Sightings, length: int | None = None, *, keep_gaps: bool = False) -> Joints:
+    """The `pose` modality alone, without the cost of the body parts.
+
+    With `keep_gaps` it has all of the clip's `length` frames, and is NaN where the target is not seen.
+    """
+    if keep_gaps and length is None:
+        raise TypeError("keep_gaps needs the clip's length")
+    pose = np.full((length or max(track) + 1, 17, 3), np.nan, np.float32)
+    for seen in stretches(np.array(sorted(track))):
+        pose[seen[0] : seen[-1] + 1] = _pose(bridged(seen, np.stack([track[frame].world for frame in seen])))
+    return pose if keep_gaps else pose[~np.isnan(pose[:, 0, 0])]
 
 
 def _pose(world: Joints) -> Joints:

@@ -11,9 +11,14 @@ from scipy.special import expit
 
 from gesture_jax.modalities.litert import Network, anchors, crop, mapped
 from gesture_jax.modalities.person.sighting import (
+    ANKLES,
     EARS,
+    ELBOWS,
+    HIPS,
+    KNEES,
     NOSE,
     SHOULDERS,
+    WRISTS,
     Affine,
     Colours,
     Frame,
@@ -25,6 +30,7 @@ from gesture_jax.modalities.person.sighting import (
 PADDING = 1.25  # a person's region, over the circle that holds the body
 COLOUR_BINS = (2, 16, 16, 12)
 
+_JOINTS = [NOSE, *SHOULDERS, *ELBOWS, *WRISTS, *HIPS, *KNEES, *ANKLES]
 _BLURS = [gaussian_filter1d(np.eye(bins, dtype=np.float32), 0.6) for bins in COLOUR_BINS[1:]]
 
 
@@ -84,6 +90,8 @@ class Landmarker(Network):
             region=_around(*pixels[33:35]),
             matte=matte,
             matte_to_frame=to_frame,
+            presence=float(presence[0]),
+            fit=float(np.sort(peaks[_JOINTS])[-6:].mean()),
         )
 
 

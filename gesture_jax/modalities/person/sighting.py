@@ -1,6 +1,7 @@
 """Where a person is in a frame, and what the landmark network saw there."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -9,7 +10,12 @@ from jaxtyping import Bool, Float, UInt8
 Frame = UInt8[np.ndarray, "height width 3"]
 Point = Float[np.ndarray, " 2"]
 Affine = Float[np.ndarray, "2 3"]
-Colours = Float[np.ndarray, " bins"]  # a histogram that sums to 1
+Box = Float[np.ndarray, "2 2"]  # the top left and the bottom right corner
+Colours = Float[np.ndarray, " bins"]  # a histogram that sums to 1: the upper body's bins, then the lower's
+
+CLEAR = 0.45  # the confidence above which the landmarks of the head can be trusted; the rest are faint
+SURE = 0.65  # the confidence that furniture does not reach
+BODY_STEP = 3  # pixels of the matte between the points of `Sighting.body`
 
 # Among BlazePose's 33 landmarks; pairs are left, then right.
 NOSE = 0
@@ -46,11 +52,41 @@ class Sighting:
 
     pixels: Float[np.ndarray, "33 2"]
     world: Float[np.ndarray, "33 3"]  # metres from the hips, axes as in body.py
-    confidence: float
+    confidence: float  # that there is a head and shoulders
     colours: Colours
     region: Region  # where to look for them in a neighbouring frame
     matte: UInt8[np.ndarray, "size size"]  # above 127 on the person
     matte_to_frame: Affine
+    presence: float = 0.0  # that there is a person; it stays high when they lie, but furniture can pass
+    fit: float = 0.0  # how well the best-seen joints are placed, whichever they are
+
+    @property
+    def clear(self) -> bool:
+        return self.confidence >= CLEAR
+
+    @property
+    def sure(self) -> bool:
+        return self.confidence >= SURE
+
+    @property
+    def sharpness(self) -> float:
+        """Of the pixels that may be the person, with a probability over 0.1, the share that is over 0.9."""
+        return np.count_nonzero(self.matte > 163) / max(np.count_nonzero(self.matte > 93), 1)
+
+    @cached_property
+    def body(self) -> Float[np.ndarray, "points 2"]:
+        """A grid of the frame's points that are on the person."""
+        points = BODY_STEP * np.argwhere(self.matte[::BODY_STEP, ::BODY_STEP] > 127)[:, ::-1]
+        return points @ self.matte_to_frame[:, :2].T + self.matte_to_frame[:, 2]
+
+    @property
+    def area(self) -> float:
+        return len(self.body) * BODY_STEP**2 * abs(float(np.linalg.det(self.matte_to_frame[:, :2])))
+
+    @property
+    def box(self) -> Box:
+        points = self.body if len(self.body) else self.pixels
+        return np.array([points.min(axis=0), points.max(axis=0)])
 
     @property
     def head(self) -> Point:

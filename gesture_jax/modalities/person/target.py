@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from gesture_jax.errors import ClipError
 from gesture_jax.formats.video import Video
+from gesture_jax.modalities.person.exposure import Exposure
 from gesture_jax.transforms.body import LAYOUTS
 
 NOBODY = "no person was found in the clip"
@@ -38,21 +39,31 @@ def target_frames(target: Target) -> Int[np.ndarray, " shown"]:
     return np.flatnonzero(target.found & target.parts.any(axis=(1, 2)))
 
 
-def person_modalities(video: Video, target: Target, size: int) -> dict[str, np.ndarray]:
-    """`person` and `parts` in a steady `size` x `size` crop, and `pose`, for the frames with the target."""
+def person_modalities(
+    video: Video, target: Target, size: int, *, keep_gaps: bool = False
+) -> dict[str, np.ndarray]:
+    """`person` and `parts` in a steady `size` x `size` crop, and `pose`.
+
+    Frames without the target are left out. With `keep_gaps` they stay, black and with a `pose` of NaN.
+    """
     frames = target_frames(target)
     if not frames.size:
         raise ClipError(NOBODY)
     boxes = np.array([cv2.boundingRect(target.parts[frame]) for frame in frames])
     corners, side = _steady_crop(boxes, target.pixels[frames, LAYOUTS["h36m"].joints.index("thorax")])
-    person, parts = [], []
+    person, parts = (
+        np.zeros((len(video), size, size, 3), np.uint8),
+        np.zeros((len(video), size, size), np.uint8),
+    )
+    pose, expose = np.full(target.pose.shape, np.nan, np.float32), Exposure()
     for frame, corner in zip(frames, corners, strict=True):
         labels = _cut(target.parts[frame], corner, side)
-        image = cv2.copyTo(_cut(video[frame], corner, side), labels)
-        person.append(_resized(image, size))
-        parts.append(cv2.resize(labels, (size, size), interpolation=cv2.INTER_NEAREST_EXACT))
-    pose = target.pose[frames].astype(np.float32)
-    return {"person": np.stack(person), "parts": np.stack(parts), "pose": pose}
+        image = cv2.copyTo(_cut(expose(video[frame]), corner, side), labels)
+        person[frame] = _resized(image, size)
+        parts[frame] = cv2.resize(labels, (size, size), interpolation=cv2.INTER_NEAREST_EXACT)
+    pose[frames] = target.pose[frames]
+    kept = slice(None) if keep_gaps else frames
+    return {"person": person[kept], "parts": parts[kept], "pose": pose[kept]}
 
 
 def _resized(square: np.ndarray, size: int) -> np.ndarray:
