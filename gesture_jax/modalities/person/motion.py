@@ -78,8 +78,8 @@ class Background:
     def overlap(self, points: Float[np.ndarray, "n 2"]) -> tuple[float, float]:
         """The share of the points that are foreground, and the share of the foreground that they cover."""
         covered, foreground = self._latest.under(points), self._foreground()
-        both = np.count_nonzero(covered & foreground)
-        return both / max(np.count_nonzero(covered), 1), both / max(np.count_nonzero(foreground), 1)
+        both = (covered & foreground).sum()
+        return float(both / max(covered.sum(), 1)), float(both / max(foreground.sum(), 1))
 
     def _foreground(self) -> Cells:
         changed = self._latest.changed(self._levels, SHADE).view(np.uint8)

@@ -14,7 +14,9 @@ from gesture_jax.modalities.person.sighting import Box, Frame, Point, Region, Si
 SEARCH_EVERY = 32  # frames, at most
 GLANCE_EVERY = 4  # frames from one look at what moves to the next, while nobody is seen
 CENTRAL = 0.9
-OVERLAPS = {1: 0.4, 2: 0.4, 4: 0.25}  # of neighbouring tiles, at least, by zoom
+ZOOMS = (1, 2, 4)
+OVERLAP = 0.4  # of neighbouring tiles, at least
+FINEST_OVERLAP = 0.25  # less, since those tiles are most of a search's cost
 LIKELY = 0.6  # the score that gets a proposal a look in a scene that seems empty, unless it is the best
 AGAIN = 4  # the tiles of one zoom that are searched again while the scene stays empty, at most
 FLAT = 24  # levels; a tile with a smaller range in every channel is a bare wall
@@ -34,13 +36,13 @@ Detect = Callable[[Frame, Region], list[Detection]]
 Look = Callable[[Frame, Region], Sighting]
 
 
-def tiles(height: int, width: int, zoom: int) -> list[Region]:
+def tiles(height: int, width: int, zoom: int, overlap: float = OVERLAP) -> list[Region]:
     """Overlapping squares that cover the frame, `zoom` times smaller than its longer side."""
     side = max(height, width) / zoom
 
     def centres(length: int) -> np.ndarray:
         spare = max(length - side, 0)
-        count = math.ceil(spare / (side * (1 - OVERLAPS[zoom]))) + 1
+        count = math.ceil(spare / (side * (1 - overlap))) + 1
         return length / 2 + (np.linspace(-spare / 2, spare / 2, count) if spare else np.zeros(1))
 
     return [
@@ -65,8 +67,8 @@ class Search:
         """
         height, width, _ = frame.shape
         people = list(known)
-        for zoom in OVERLAPS:
-            squares = tiles(height, width, zoom)
+        for zoom in ZOOMS:
+            squares = tiles(height, width, zoom, OVERLAP if zoom < ZOOMS[-1] else FINEST_OVERLAP)
             side = squares[0].side
             if not people:
                 squares = self._worth_searching(frame, zoom, squares)
