@@ -71,7 +71,7 @@ class Sighting:
     @property
     def sharpness(self) -> float:
         """Of the pixels that may be the person, with a probability over 0.1, the share that is over 0.9."""
-        return float((self.matte > 163).sum() / max((self.matte > 93).sum(), 1))
+        return int(np.count_nonzero(self.matte > 163)) / max(int(np.count_nonzero(self.matte > 93)), 1)
 
     @cached_property
     def body(self) -> Float[np.ndarray, "points 2"]:
