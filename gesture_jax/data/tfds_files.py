@@ -34,8 +34,10 @@ def _frame_feature(codec: Codec, frame: bytes) -> tfds.features.FeatureConnector
     if codec.raw:
         values = codec.decode(frame)
         return tfds.features.Tensor(shape=values.shape, dtype=values.dtype, encoding="bytes")
-    image = np.atleast_3d(cv2.imdecode(np.frombuffer(frame, np.uint8), cv2.IMREAD_UNCHANGED))  # type: ignore[arg-type]
-    return tfds.features.Image(shape=(None, None, image.shape[2]), dtype=image.dtype)
+    image = cv2.imdecode(np.frombuffer(frame, np.uint8), cv2.IMREAD_UNCHANGED)
+    if image is None:  # a codec that TFDS does not know
+        return tfds.features.Tensor(shape=(), dtype=np.str_)
+    return tfds.features.Image(shape=(None, None, np.atleast_3d(image).shape[2]), dtype=image.dtype)
 
 
 def _update(path: Path, content: object) -> None:

@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -38,7 +38,7 @@ class _Bar:
     def __init__(self, steps: Mapping[str, int]) -> None:
         self._left = {title: count for title, count in steps.items() if count}
         self._total = sum(steps.values())
-        self._seconds, self._timed = Counter(), Counter()  # type: ignore[var-annotated]
+        self._seconds, self._timed = defaultdict[str, float](float), Counter[str]()
         self._line: tqdm | None = None
 
     def show(self, title: str, left: int, detail: str = "") -> None:
@@ -60,7 +60,7 @@ class _Bar:
         if not self._timed:
             return ""
         pace = {kind: self._seconds[kind] / steps for kind, steps in self._timed.items()}
-        usual = self._seconds.total() / self._timed.total()
+        usual = sum(self._seconds.values()) / self._timed.total()
         seconds = sum(left * pace.get(title.partition("/")[0], usual) for title, left in self._left.items())
         return f"{tqdm.format_interval(seconds)} left"
 
