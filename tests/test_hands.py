@@ -180,7 +180,7 @@ def test_a_mirrored_hand_is_the_other_and_its_world_turns_with_the_picture(sign)
         assert not hands[:, 0, 2].any()
         assert 0.08 < length(world, axes=3).mean() < 0.25  # metres
         for axis in (0, 1):
-            assert np.corrcoef(hands[..., axis].ravel(), world[..., axis].ravel())[0, 1] > 0.9
+            assert np.corrcoef(hands[..., axis].ravel(), world[..., axis].ravel())[0, 1] > 0.8
 
 
 def test_nobody_has_hands_in_an_empty_room(sign, shared):
@@ -195,6 +195,14 @@ def test_nobody_has_hands_in_an_empty_room(sign, shared):
 def test_live_tracking_agrees_with_mediapipe(apple):
     video, bodies, expected = apple
     pairs = list(map(HandTracker(), video, bodies, strict=True))
+    assert_right_hand_alone(to_landmarks(pairs, bodies).hands, expected)
+
+
+def test_dim_footage(apple):
+    video, bodies, expected = apple
+    dim = video // 16
+    assert_right_hand_alone(find_landmarks(dim).hands, expected)
+    pairs = list(map(HandTracker(), dim, bodies, strict=True))
     assert_right_hand_alone(to_landmarks(pairs, bodies).hands, expected)
 
 

@@ -1,1 +1,1 @@
-"""21 landmarks of each hand, from RGB. `clip.py` reads whole clips and `tracker.py` single frames."""
+"""21 landmarks of each hand, from RGB. `clip.py` takes whole clips, and `tracker.py` single frames."""

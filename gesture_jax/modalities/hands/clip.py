@@ -15,6 +15,7 @@ from gesture_jax.modalities.hands.hand import Pair
 from gesture_jax.modalities.hands.sides import with_sides
 from gesture_jax.modalities.hands.two_way import track_hands
 from gesture_jax.modalities.person.blazepose import BlazePose
+from gesture_jax.modalities.person.exposure import brightened
 from gesture_jax.modalities.person.sighting import Sighting
 from gesture_jax.modalities.person.tracking import Sightings
 
@@ -35,7 +36,7 @@ class Landmarks:
 def find_landmarks(video: Video, weights: str = "", fps: float = RATE) -> Landmarks:
     """Raises ClipError if no frame shows a body or a hand."""
     stride = max(round(fps / RATE), 1)
-    found = to_landmarks(*_hands_and_bodies(video[::stride], weights))
+    found = to_landmarks(*_hands_and_bodies(brightened(video[::stride]), weights))
     if np.isnan(found.hands).all() and np.isnan(found.body).all():
         raise ClipError(NOTHING)
     return Landmarks(*(_filled(rows, stride, len(video)) for rows in astuple(found)))

@@ -36,7 +36,7 @@ def close_up_hands(video: Video, weights: str = "") -> list[Pair] | None:
 
 def _likeliest_body(frame: Frame, weights: str) -> Sighting | None:
     detect, look = _pose_networks(weights)
-    (whole,) = tiles(*frame.shape[:2], zoom=1)
+    (whole,) = tiles(frame.shape[0], frame.shape[1], zoom=1)
     detections = detect(frame, whole)
     body = look(frame, detections[0].region) if detections else None
     return body if body and body.confidence >= PERSON else None

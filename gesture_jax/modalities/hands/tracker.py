@@ -8,6 +8,7 @@ from gesture_jax.modalities.hands.motion import Snapshot
 from gesture_jax.modalities.hands.networks import load_networks
 from gesture_jax.modalities.hands.sides import Sides
 from gesture_jax.modalities.hands.trail import SURE, Scene, Trail, confirm
+from gesture_jax.modalities.person.exposure import Exposure
 from gesture_jax.modalities.person.search import tiles
 from gesture_jax.modalities.person.sighting import Frame, Region, Sighting, distance
 
@@ -24,13 +25,14 @@ class HandTracker:
     def __init__(self, weights: str = "") -> None:
         self.networks = load_networks(weights)
         self._trails: list[Trail | None] = [None, None]
-        self._sides = Sides()
+        self._sides, self._expose = Sides(), Exposure()
         self._searched: dict[tuple[str, float], Snapshot] = {}  # by the wrist's side or the detector's scale
         self._scales = cycle(SCALES)
         self._wait = 0  # frames until the next detection
 
     def __call__(self, frame: Frame, body: Sighting | None) -> Pair:
         """The left and right hand in the next frame, each None if it is not seen."""
+        frame = self._expose(frame)
         hands: list[Hand | None] = [None, None]
         trails = {side: trail for side, trail in enumerate(self._trails) if trail}
         for side in sorted(trails, key=lambda side: -trails[side].hand.presence):
@@ -50,7 +52,9 @@ class HandTracker:
             self._detect(frame, body, hands)
         pair = self._sides((hands[0], hands[1]), body)
         followed = {trail.hand: trail for trail in trails.values()}
-        self._trails = [hand and (followed.get(hand) or Trail(self.networks, frame, hand)) for hand in pair]
+        self._trails = [
+            (followed.get(hand) or Trail(self.networks, frame, hand)) if hand else None for hand in pair
+        ]
         for side in (0, 1):
             if pair[side]:  # if it is lost, the search must start anew
                 self._searched.pop(("wrist", side), None)
@@ -66,7 +70,7 @@ class HandTracker:
         """Fills the empty places in `hands` with what the palm detector finds."""
         if body or any(hands):
             self._scales = cycle(SCALES)
-        scale, (whole,) = next(self._scales), tiles(*frame.shape[:2], zoom=1)
+        scale, (whole,) = next(self._scales), tiles(frame.shape[0], frame.shape[1], zoom=1)
         if not self._changed(("palms", scale), frame, whole):
             return
         for region in self.networks.detect(frame, scaled(whole, scale))[:PROPOSALS]:
