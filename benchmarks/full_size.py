@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.run import run_experiment
-from gesture_jax.modalities.catalogue import MODALITIES
+from gesture_jax.recipes.paper import STREAMS
 from gesture_jax.training.progress import read_history
 
 CLIPS = ("a1_s1_t1", "a3_s1_t1", "a1_s3_t1", "a3_s3_t1", "a1_s2_t1")
@@ -26,7 +26,7 @@ def main(source: str, *streams: str) -> None:
         for path in Path(source).rglob("a*_*"):
             if path.name.startswith(CLIPS):
                 shutil.copy(path, raw)
-        for stream in streams or MODALITIES:
+        for stream in streams or STREAMS:
             short = {"steps": "3", "batch_size": "2", "passes": "2"}
             overrides = {f"streams.{stream}.train.{key}": value for key, value in short.items()}
             overrides |= {"data.source": str(raw), "data.dir": str(folder / "data"), "refit": "false"}

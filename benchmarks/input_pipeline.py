@@ -28,6 +28,7 @@ from gesture_jax import cli
 from gesture_jax.data.loader import training_batches
 from gesture_jax.data.records import Records
 from gesture_jax.experiment.config import load_settings
+from gesture_jax.modalities.flow import FlowPixels
 from gesture_jax.transforms.sampler import Sampler
 
 STREAMS = ("rgb", "flow", "depth", "saliency", "person", "parts", "pose", "skeleton")
@@ -94,7 +95,7 @@ def check_same(records: Records, clip: str, peer: Clips) -> None:
         return
     if isinstance(peer, PillowClips):
         found = (127.5 * found + 127.5).transpose(0, 2, 3, 1)
-    if sampler.content == "flow":
+    if isinstance(sampler.content, FlowPixels):
         expected = expected.transpose(0, 3, 1, 2)
     # Our depth is relative to the body within the crop, and the peer's to that in the whole clip.
     error, limit = np.abs(found.reshape(expected.shape) - expected).mean(), 4

@@ -17,8 +17,8 @@ import jax
 from jax.sharding import AbstractMesh, AxisType
 
 from gesture_jax.experiment.config import load_settings
-from gesture_jax.modalities.catalogue import MODALITIES
 from gesture_jax.recipes.catalogue import RECIPES
+from gesture_jax.recipes.paper import STREAMS
 from gesture_jax.training.program import Program
 from gesture_jax.training.sharding import AXES, make_mesh
 
@@ -45,11 +45,11 @@ def as_on_tpu() -> Any:
 def full_size_programs(mesh: Any) -> Iterator[tuple[str, Program, int]]:
     """Each stream of each recipe: its name, its step, and how many frames it decodes for an example."""
     for recipe in RECIPES:
-        settings = load_settings(f"isogd:recipe={recipe},size=full,streams={'+'.join(MODALITIES)}")
+        settings = load_settings(f"isogd:recipe={recipe},size=full,streams={'+'.join(STREAMS)}")
         for name, stream in settings.streams.items():
             sampling: Any = stream.sampling
             frames = sampling.segments * sampling.stack if sampling.kind == "snippets" else sampling.frames
-            pictures = 0 if sampling.kind == "track" else frames
+            pictures = 0 if sampling.light else frames
             yield f"{recipe} `{name}`", settings.program(name, CLASSES, mesh), pictures
 
 

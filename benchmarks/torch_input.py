@@ -10,26 +10,28 @@ import numpy as np
 import torch
 from PIL import Image
 
+from gesture_jax.modalities.flow import FlowPixels
 from gesture_jax.transforms import spatial, temporal
-from gesture_jax.transforms.body import LAYOUTS, other_side
-from gesture_jax.transforms.pixels import PIXELS
+from gesture_jax.transforms.keypoints import Keypoints
+from gesture_jax.transforms.modality import Modality
+from gesture_jax.transforms.pixels import Pixels
 from gesture_jax.transforms.sampler import Sampler
 from gesture_jax.transforms.sampling import Snippets, Track, Volume
 
 QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 92]  # as ours
 
 
-def dump(frames: np.ndarray, content: str, folder: Path) -> list[list[str]]:
+def dump(frames: np.ndarray, content: Modality, folder: Path) -> list[list[str]]:
     """Writes a clip as the peers read it, and returns each frame's files. Flow has one for x and one for y.
 
     Depth and parts are written as the network sees them, in 8 bits, so the peers need not convert them.
     """
     folder.mkdir(parents=True)
-    if content in LAYOUTS:
+    if not isinstance(content, Pixels):
         np.save(folder / "joints.npy", frames)
         return [[str(folder / "joints.npy")]]
     files = []
-    for number, frame in enumerate(PIXELS[content].present(frames)):
+    for number, frame in enumerate(content.levels(frames)):
         images = [frame[..., ::-1]] if frame.shape[-1] == 3 else list(frame.transpose(2, 0, 1))
         files.append([str(folder / f"{axis}_{number:05d}.jpg") for axis in range(len(images))])
         for path, image in zip(files[-1], images, strict=True):
@@ -51,6 +53,11 @@ class Clips(torch.utils.data.Dataset):
     def load(self, files: list[list[str]], mirror: bool) -> torch.Tensor:
         raise NotImplementedError
 
+    @property
+    def pixels(self) -> Pixels:
+        assert isinstance(self.sampler.content, Pixels)
+        return self.sampler.content
+
     def choose(self, files: list[list[str]]) -> tuple[list[str], Snippets | Volume]:
         sampling = self.sampler.sampling
         assert isinstance(sampling, Snippets | Volume)
@@ -66,7 +73,7 @@ class OpenCvClips(Clips):
 
     def load(self, files: list[list[str]], mirror: bool) -> torch.Tensor:
         paths, sampling = self.choose(files)
-        pixels, size = PIXELS[self.sampler.content], (sampling.size, sampling.size)
+        pixels, size = self.pixels, (sampling.size, sampling.size)
         mode = cv2.IMREAD_COLOR_RGB if pixels.channels == 3 else cv2.IMREAD_GRAYSCALE
         images = {path: np.asarray(cv2.imread(path, mode)) for path in set(paths)}
         height, width, *channels = images[paths[0]].shape
@@ -77,7 +84,7 @@ class OpenCvClips(Clips):
             cv2.resize(part, size, out, interpolation=pixels.interpolation)
             if mirror:
                 cv2.flip(out, 1, out)
-        if mirror and self.sampler.content == "flow":
+        if mirror and isinstance(self.pixels, FlowPixels):
             np.invert(clip[::2], out=clip[::2])
         return torch.from_numpy(clip)
 
@@ -87,7 +94,7 @@ class PillowClips(Clips):
 
     def load(self, files: list[list[str]], mirror: bool) -> torch.Tensor:
         paths, sampling = self.choose(files)
-        smooth = PIXELS[self.sampler.content].interpolation == cv2.INTER_LINEAR
+        smooth = self.pixels.interpolation == cv2.INTER_LINEAR
         method = Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST
         images = {path: Image.open(path) for path in set(paths)}
         top, left, height, width = spatial.random_box(*images[paths[0]].size[::-1], sampling.scales, self.rng)
@@ -96,7 +103,7 @@ class PillowClips(Clips):
         if mirror:
             crops = [crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) for crop in crops]
         clip = np.stack([np.atleast_3d(np.asarray(crop)) for crop in crops])
-        if mirror and self.sampler.content == "flow":
+        if mirror and isinstance(self.pixels, FlowPixels):
             np.invert(clip[::2], out=clip[::2])
         values = torch.from_numpy(clip).permute(0, 3, 1, 2).contiguous().float()
         return values.sub_(127.5).div_(127.5)
@@ -105,8 +112,9 @@ class PillowClips(Clips):
 class JointClips(Clips):
     def __init__(self, clips: list[list[list[str]]], sampler: Sampler) -> None:
         super().__init__(clips, sampler)
-        self.layout = LAYOUTS[sampler.content]
-        self.parents, self.twins = np.array(self.layout.parents), np.array(other_side(self.layout.joints))
+        assert isinstance(sampler.content, Keypoints)
+        self.layout = sampler.content.layout
+        self.parents, self.twins = np.array(self.layout.parents), np.array(self.layout.twins)
 
     def load(self, files: list[list[str]], mirror: bool) -> torch.Tensor:
         sampling, joints = self.sampler.sampling, np.load(files[0][0])

@@ -3,7 +3,6 @@
 python -m gesture_jax.main --config configs/my_videos.py --workdir runs/mine --config.data.source=FOLDER
 """
 
-import jax
 from ml_collections import ConfigDict
 
 from gesture_jax.experiment.config import make_config
@@ -14,10 +13,10 @@ def get_config(options: str = "") -> ConfigDict:
         options,
         builder="data_builders.my_videos.MyVideos",
         protocol="auto",
-        streams="pose+person",
+        streams="auto",
         recipe="best",
-        size="small" if jax.default_backend() == "cpu" else "full",
     )
+    config.data.mirror = "auto"
     for stream in config.streams.values():
-        stream.mirror = True  # has no effect until data.mirror says how the classes mirror
+        stream.mirror = True
     return config

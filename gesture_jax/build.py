@@ -20,6 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _run(args: Namespace) -> None:
     from gesture_jax.experiment.extractors.settings import load_any_settings
+    from gesture_jax.experiment.fitting import fit_settings
     from gesture_jax.experiment.overview import class_counts, data_notes, overview
     from gesture_jax.experiment.run import make_folds
     from gesture_jax.experiment.settings import Settings
@@ -27,7 +28,12 @@ def _run(args: Namespace) -> None:
 
     cli.keep_compiled_programs()
     settings = load_any_settings(args.config, args.overrides)
-    dataset = settings.build()
+    if isinstance(settings, Settings):
+        listing = settings.data.list_clips()
+        settings = fit_settings(settings, listing.clips)
+        dataset = settings.build(listing)
+    else:
+        dataset = settings.build()
     if not hosts.is_first():
         return
     split, obstacles = None, []

@@ -2,6 +2,9 @@
 
 import errno
 import os
+import re
+
+_NOBODY = re.compile(r"\b(no person|no body|no hand|nobody|neither a person)\b")  # as the producers say it
 
 
 class UserError(Exception):
@@ -10,6 +13,11 @@ class UserError(Exception):
 
 class ClipError(UserError):
     """One clip cannot be used. A build skips it and records the message as the reason."""
+
+
+def shows_nobody(reason: str) -> bool:
+    """Whether a ClipError's message, which builds store, says that the clip is sound but empty."""
+    return bool(_NOBODY.search(reason))
 
 
 class AccessError(ClipError):

@@ -30,6 +30,7 @@ log = logging.getLogger("gesture_jax.predict")
 
 CLIP_COLUMNS = ("file", "label", "confidence")
 EVENT_COLUMNS = ("file", "start", "end", "label", "confidence")
+WELL_TRACKED = 0.5
 RULES = ("threshold", "pause", "window", "ignore")
 
 Result = tuple[dict[str, Any], str]  # as fields and as text
@@ -45,7 +46,9 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     for kind in ("depth", "skeleton"):
         text = f"a {kind} recording, or a folder of them that are named like the clips"
         add(f"--{kind}", action="append", type=Path, default=[], metavar="PATH", help=text)
-    add("--person-weights", default="", metavar="DIR", help="a folder with BlazePose's files")
+    add("--mirrored", action="store_true", help="the camera shows a mirror image, as selfie cameras may")
+    add("--person-weights", default="", metavar="DIR", help="a folder with MediaPipe's networks")
+    cli.add_plugin_option(parser)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--json", action="store_true", help="print a line of JSON for each clip or event")
     add("--csv", action="store_true", help="print a row of CSV for each clip or event")
@@ -78,17 +81,22 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return args
 
 
-def _label(recognizer: Recognizer, clip: Mapping[str, Any], file: str) -> Iterator[Result]:
-    result = recognizer.predict(**clip)
+def _label(recognizer: Recognizer, clip: Mapping[str, Any], file: str, mirrored: bool) -> Iterator[Result]:
+    result = recognizer.predict(**clip, mirrored=mirrored)
     if result.absent:
-        log.warning("%s: no input for %s; using the other streams", file, ", ".join(result.absent))
+        log.warning("%s: nothing to read for %s; using the other streams", file, ", ".join(result.absent))
+    if result.tracked is not None and result.tracked < WELL_TRACKED:
+        log.warning("%s: the performer was seen in only %.0f%% of the frames", file, 100 * result.tracked)
     top = [{"label": label, "confidence": confidence} for label, confidence in result.top]
     best, *others = (f"{label} {confidence:.1%}" for label, confidence in result.top[:3])
-    yield {**top[0], "top": top, "absent": result.absent}, f"{best} (then {', '.join(others)})"
+    yield (
+        {**top[0], "top": top, "absent": result.absent, "tracked": result.tracked},
+        f"{best} (then {', '.join(others)})",
+    )
 
 
-def _watch(recognizer: Recognizer, footage: Any, rules: Rules, annotate: Path | None) -> Iterator[Result]:
-    for event in recognizer.watch(footage, rules, annotate):
+def _watch(recognizer: Recognizer, footage: Any, rules: Rules, args: argparse.Namespace) -> Iterator[Result]:
+    for event in recognizer.watch(footage, rules, args.annotate, args.mirrored):
         fields = asdict(event) | {"start": round(event.start, 3), "end": round(event.end, 3)}
         yield fields, f"{event.start:.1f}-{event.end:.1f} s {event.label} {event.confidence:.1%}"
 
@@ -111,6 +119,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     given = {"video": args.clips, "depth": args.depth, "skeleton": args.skeleton}
     clips: Sequence[Mapping[str, Any]] = find_new_clips(given) or [{"video": args.camera}]
     cli.keep_compiled_programs()
+    cli.run_plugins(args.plugin)
     recognizer = Recognizer.load(args.model, args.person_weights)
     recognizer.streams_for(*{kind for clip in clips for kind in clip})
     if recognizer.manifest.synthetic:
@@ -124,7 +133,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         first = next(iter(clip.values()))
         file = f"camera {first}" if isinstance(first, int) else os.fsencode(first).decode(errors="replace")
         results = (
-            _watch(recognizer, first, rules, args.annotate) if args.events else _label(recognizer, clip, file)
+            _watch(recognizer, first, rules, args)
+            if args.events
+            else _label(recognizer, clip, file, args.mirrored)
         )
         try:
             for fields, text in results:

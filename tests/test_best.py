@@ -10,8 +10,10 @@ from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.run import run_experiment
 from gesture_jax.inference.portable import folder, onnx
 from gesture_jax.inference.saved_model import load_model
+from gesture_jax.modalities.depth import DepthPixels
 from gesture_jax.models.tcn import with_motion
 from gesture_jax.transforms import cloud
+from gesture_jax.transforms.pixels import Pixels
 from gesture_jax.transforms.sampling import Cloud
 
 SIZE = 32
@@ -33,7 +35,7 @@ def pixels(points):
 
 @pytest.mark.parametrize("mirror", [False, True])
 def test_a_cloud_holds_the_moving_hand_and_a_little_of_the_body(mirror):
-    (points,) = Cloud(**PLAIN).views(passing_hand(), "depth", mirror)
+    (points,) = Cloud(**PLAIN).views(passing_hand(), DepthPixels(), mirror)
     for frame, one in enumerate(points):
         hand, body = one[one[:, -1] == 1], one[one[:, -1] == 0]
         columns = np.arange(2 * frame, 2 * frame + 4)
@@ -54,13 +56,13 @@ def test_an_outline_that_flickers_by_a_pixel_does_not_move():
 @pytest.mark.parametrize("level", [0, 200])
 def test_a_still_or_empty_clip_gives_a_cloud_in_which_nothing_moves(frames, level):
     sampling = Cloud(**PLAIN, values=False, test_views=3, stretch=0.2, reach=0.3)
-    views = sampling.views(np.full((frames, 20, 30, 3), level, np.uint8), "rgb", False)
-    assert views.shape == (3, *sampling.shape("rgb"))
+    views = sampling.views(np.full((frames, 20, 30, 3), level, np.uint8), Pixels(), False)
+    assert views.shape == (3, *sampling.shape(Pixels()))
     assert np.isfinite(views).all() and not views[..., -1].any()
 
 
 def test_reach_changes_only_the_points_that_move():
-    (points,) = Cloud(**PLAIN).views(passing_hand(), "depth", False)
+    (points,) = Cloud(**PLAIN).views(passing_hand(), DepthPixels(), False)
     varied = cloud.vary(points, 0, 0.3, np.random.default_rng(0))
     assert np.array_equal((varied != points).any(axis=-1), points[..., -1] == 1)
 

@@ -157,6 +157,19 @@ def test_a_checkpoint_that_finds_no_room_ends_main_with_one_line(tmp_path):
     assert not list(tmp_path.rglob(".partial*"))
 
 
+TRAIN = """
+import pathlib, sys
+from gesture_jax import cli
+from test_training import training
+cli.run(lambda: training(steps=19).run(pathlib.Path(sys.argv[1]), "test") and None)
+"""
+
+
+def test_tensorboard_events_that_find_no_room_give_one_line(tmp_path):
+    done = command([TRAIN, tmp_path], tmp_path, largest_file=100)
+    assert done.returncode == 1 and done.stderr.count("too large") == 1 and "Traceback" not in done.stderr
+
+
 COMPILE = """
 import jax
 from gesture_jax import cli

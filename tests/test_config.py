@@ -7,10 +7,11 @@ import jax
 import numpy as np
 import pytest
 
+from gesture_jax import Keypoints, Pixels
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.warm_start import check_networks
-from gesture_jax.modalities.catalogue import MODALITIES
+from gesture_jax.modalities.catalogue import known_modalities
 from gesture_jax.recipes.catalogue import RECIPES, SIZES
 
 ROOT = Path(__file__).parents[1]
@@ -78,16 +79,24 @@ def test_a_mistake_on_the_command_line_gives_one_message_and_no_work(tmp_path):
 @pytest.mark.parametrize("book", RECIPES)
 @pytest.mark.parametrize("size", SIZES)
 def test_each_streams_samples_have_the_shape_that_its_network_is_built_for(size, book):
-    settings = load_settings(f"quickstart:streams={'+'.join(MODALITIES)},size={size},recipe={book}")
+    settings = load_settings(f"quickstart:streams={'+'.join(known_modalities())},size={size},recipe={book}")
     tails = {"rgb": (3,), "person": (3,), "flow": (2,)}
     for name, recipe in settings.streams.items():
-        joints = recipe.sampling.kind == "track"
-        frames = (
-            np.ones((3, 17, 3), np.float32)
-            if joints
-            else np.ones((3, 40, 50, *tails.get(name, ())), np.uint8)
-        )
         sampler = recipe.sampler(settings.modalities, ["a", "b"], {})
+        if isinstance(content := sampler.content, Pixels):
+            frames = np.ones((3, 40, 50, *tails.get(name, ())), np.uint8)
+        else:
+            frames = np.ones(
+                (
+                    3,
+                    *(
+                        (len(content.layout.joints), 3)
+                        if isinstance(content, Keypoints)
+                        else (content.width,)
+                    ),
+                ),
+                np.float32,
+            )
         example = sampler.example(frames, 0, np.random.default_rng(0))["input"]
         assert jax.ShapeDtypeStruct(example.shape, example.dtype) == recipe.example(settings.modalities)
 
@@ -96,4 +105,4 @@ def test_only_the_full_paper_recipe_uses_tvl1_and_missing_weights_are_named():
     full, small = (load_settings(f"utd_mhad:streams=flow+depth,size={size}") for size in SIZES)
     assert (full.modalities.flow.method, small.modalities.flow.method) == ("tvl1", "dis")
     assert full.streams["depth"].started_from == "random weights (the paper starts from Sports-1M)"
-    assert full.streams["flow"].trainable(5, "float32").network.partial_bn
+    assert full.streams["flow"].trainable(full.modalities, 5, "float32").network.partial_bn

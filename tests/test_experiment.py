@@ -220,10 +220,11 @@ def test_paper_1s_streams_give_its_analyses(settings, tmp_path):
     assert all(title in page for title in ("Table 1", "Table 2", "Table 3", "Figure 5", "linear SVM"))
 
 
-def test_a_script_without_a_main_guard_fails_and_does_not_hang(tmp_path):
+def test_a_script_needs_no_main_guard(tmp_path):
     (script := tmp_path / "script.py").write_text(
         "from gesture_jax.experiment.config import load_settings\n"
         f"load_settings('quickstart:streams=skeleton', {{'data.dir': {str(tmp_path)!r}}}).build()\n"
+        "print('built')\n"
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
-    assert done.returncode and "__main__" in done.stderr.splitlines()[-1]
+    assert (done.returncode, done.stdout) == (0, "built\n"), done.stderr

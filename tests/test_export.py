@@ -22,7 +22,7 @@ from gesture_jax.inference.portable import folder, onnx
 from gesture_jax.inference.portable.programs import Exportable
 from gesture_jax.inference.saved_model import load_model
 from gesture_jax.models.registry import NETWORKS
-from tests.test_models import CLIPS, normal, random_variables
+from tests.test_models import CLIPS, network, normal, random_variables
 
 ROOT = Path(__file__).parents[1]
 
@@ -109,7 +109,7 @@ def assert_converts(module, shape, capfd):
 
 @pytest.mark.parametrize("name", [name for name in NETWORKS if name.endswith("_small")])
 def test_each_design_of_network_converts_to_onnx(name, capfd):
-    assert_converts(NETWORKS[name](num_classes=5), CLIPS[name], capfd)
+    assert_converts(network(name, num_classes=5), CLIPS[name], capfd)
 
 
 @pytest.mark.parametrize("method", FUSERS)

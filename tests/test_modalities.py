@@ -4,11 +4,10 @@ import pytest
 
 from gesture_jax.formats.encoding import EncodedFrames
 from gesture_jax.modalities.depth import Depth
-from gesture_jax.modalities.flow import BOUND, Flow
+from gesture_jax.modalities.flow import BOUND, Flow, FlowPixels
 from gesture_jax.modalities.producer import Source
 from gesture_jax.modalities.rgb import Rgb, crop_to_motion
 from gesture_jax.modalities.saliency import frequency_tuned
-from gesture_jax.transforms.pixels import PIXELS
 
 
 def stored(producer, frames):
@@ -33,7 +32,7 @@ def test_stored_flow_gives_the_shift_and_mirrors_like_the_video(method):
     flow = stored(Flow(method=method), video)
     assert flow.shape == (2, 64, 80, 2)
     assert pixels_moved(flow) == pytest.approx([3, -1], abs=0.25)
-    assert pixels_moved(PIXELS["flow"].mirror(flow)) == pytest.approx([-3, -1], abs=0.25)
+    assert pixels_moved(FlowPixels().mirror(flow)) == pytest.approx([-3, -1], abs=0.25)
 
 
 def test_a_single_frame_has_still_flow():

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
 
-from gesture_jax.models.registry import NETWORKS
+from gesture_jax.models.registry import NETWORKS, make_network
+from gesture_jax.transforms.body import LAYOUTS
 
 KEY = jax.random.key(0)
 CLIPS = {  # none has three channels, which no network may assume
@@ -23,9 +24,17 @@ CLIPS = {  # none has three channels, which no network may assume
     "lstm_small": (12, 30),
     "tcn": (64, 102),
     "tcn_small": (12, 30),
+    "geometric": (32, 17, 4),
+    "geometric_small": (12, 17, 4),
+    "stgcn": (32, 17, 4),
+    "stgcn_small": (12, 17, 4),
     "pointnet": (32, 128, 4),
     "pointnet_small": (8, 10, 5),
 }
+
+
+def network(name, **options):
+    return make_network(name, layout=LAYOUTS["h36m"], **options)
 
 
 def normal(*shape):
@@ -62,7 +71,7 @@ def training_pass(module):
 @pytest.mark.parametrize("backend", ["cpu", "tpu"])
 def test_contract(name, backend, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
-    module, twin = (NETWORKS[name](num_classes=7, dropout=0.5, dtype=jnp.bfloat16) for _ in range(2))
+    module, twin = (network(name, num_classes=7, dropout=0.5, dtype=jnp.bfloat16) for _ in range(2))
     assert module == twin and hash(module) == hash(twin)
 
     x = jax.ShapeDtypeStruct((2, *CLIPS[name]), jnp.float32)
@@ -101,7 +110,7 @@ def test_parameter_count(name, clip, classes, count):
 
 @pytest.mark.parametrize("name", [name for name in NETWORKS if name.endswith("_small")])
 def test_training_reaches_every_variable_and_lowers_the_loss(name):
-    module, x = NETWORKS[name](num_classes=4, dropout=0.2), normal(4, *CLIPS[name])
+    module, x = network(name, num_classes=4, dropout=0.2), normal(4, *CLIPS[name])
     variables, step = random_variables(module, x), training_pass(module)
     params, before = variables["params"], variables.get("batch_stats", {})  # the LSTM has no BatchNorm
     (loss, statistics), gradients = jax.device_get(step(params, variables, x, KEY))

@@ -23,8 +23,10 @@ from gesture_jax.formats.readers import at_rate, read_clip, read_depth, read_ske
 from gesture_jax.formats.revisions import misread_by_first_release
 from gesture_jax.formats.table import to_csv
 from gesture_jax.formats.timing import Span
-from gesture_jax.modalities.skeleton import fill_gaps
+from gesture_jax.modalities.skeleton import Skeleton
+from gesture_jax.modalities.source import Source
 from gesture_jax.transforms.body import LAYOUTS, other_side
+from gesture_jax.transforms.joints import fill_gaps
 
 DEPTH, JOINTS = depth_frames(), joint_frames()
 
@@ -136,7 +138,8 @@ def test_a_skeleton_without_a_body_is_refused(tmp_path):
     ]
     for path in paths:
         with pytest.raises(ClipError, match="no body in any frame"):
-            fill_gaps(read_skeleton(path))
+            producer = Skeleton("kinect_v2" if path.suffix == ".skeleton" else "kinect_v1")
+            producer.compute(producer.load({"skeleton": Source.file(path, read_skeleton)}))
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.3, 0.7])

@@ -21,7 +21,7 @@ from gesture_jax.errors import UserError
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.folds import run_fold
 from gesture_jax.experiment.run import open_experiment
-from gesture_jax.modalities.catalogue import MODALITIES
+from gesture_jax.modalities.catalogue import known_modalities
 from gesture_jax.recipes.catalogue import RECIPES, SIZES
 from gesture_jax.runtime import paths
 from gesture_jax.training.loop import Training
@@ -49,9 +49,9 @@ def config_with(folder, spaces):
 
 @pytest.mark.parametrize(("recipe", "size"), list(itertools.product(RECIPES, SIZES)))
 def test_both_ends_of_every_built_in_space_are_valid_settings(recipe, size):
-    config = f"quickstart:streams={'+'.join(MODALITIES)},recipe={recipe},size={size}"
+    config = f"quickstart:streams={'+'.join(known_modalities())},recipe={recipe},size={size}"
     spaces = built_in_spaces(load_settings(config))
-    assert all(f"streams.{name}.train.learning_rate" in spaces["default"] for name in MODALITIES)
+    assert all(f"streams.{name}.train.learning_rate" in spaces["default"] for name in known_modalities())
     ranges = spaces["default"] | spaces["augmentation"]
     for end in ("low", "high"):
         load_settings(config, {key: str(getattr(values, end)) for key, values in ranges.items()})

@@ -1,12 +1,17 @@
 import numpy as np
 import pytest
 
+from gesture_jax.modalities.depth import DepthPixels
+from gesture_jax.modalities.flow import FlowPixels
+from gesture_jax.modalities.target_person import PartPixels
 from gesture_jax.transforms import spatial, temporal
 from gesture_jax.transforms.body import LAYOUTS, PALETTE, PARTS
-from gesture_jax.transforms.pixels import DEPTH_REACH_MM, PIXELS
+from gesture_jax.transforms.keypoints import Keypoints
+from gesture_jax.transforms.pixels import DEPTH_REACH_MM, GreyPixels
 from gesture_jax.transforms.sampler import Sampler, mirror_classes
 from gesture_jax.transforms.sampling import Snippets, Track, Volume
 
+BODY = Keypoints(LAYOUTS["h36m"])
 WHOLE = {"size": 4, "scales": (1.0,), "test_scale": 1.0}
 
 
@@ -16,7 +21,7 @@ def numbered(length, *shape):
 
 @pytest.mark.parametrize(("length", "expected"), [(1, [0] * 4), (2, [0, 0, 1, 1]), (12, [1, 4, 7, 10])])
 def test_a_volume_drops_or_repeats_the_nearest_frames(length, expected):
-    views = Volume(frames=4, **WHOLE).views(numbered(length, 4, 4), "saliency", False)
+    views = Volume(frames=4, **WHOLE).views(numbered(length, 4, 4), GreyPixels(), False)
     assert views[0, :, 0, 0, 0].tolist() == expected
 
 
@@ -33,7 +38,9 @@ def test_test_snippets_are_spread_over_a_short_clip():
 
 def test_flow_is_stacked_as_x_y_pairs_and_gives_250_votes():
     flow = numbered(5, 8, 10, 2) * 10 + np.array([0, 1], np.uint8)
-    sampler = Sampler(Snippets(segments=3, test_segments=25, stack=5, test_crops=5, **WHOLE), "flow", (0, 1))
+    sampler = Sampler(
+        Snippets(segments=3, test_segments=25, stack=5, test_crops=5, **WHOLE), FlowPixels(), (0, 1)
+    )
     views = sampler.views(flow)
     assert views.shape == (250, 1, 4, 4, 10)
     assert views[0, 0, 0, 0].tolist() == [0, 1, 10, 11, 20, 21, 30, 31, 40, 41]
@@ -62,7 +69,7 @@ def test_a_crop_beyond_the_frame_is_padded_with_zeros():
 
 def test_mirrored_parts_change_sides_and_colours():
     labels = np.array([[[PARTS.index("left_hand"), PARTS.index("head"), 0]]], np.uint8)
-    shown = PIXELS["parts"].present(PIXELS["parts"].mirror(labels))
+    shown = PartPixels().levels(PartPixels().mirror(labels))
     assert shown[0, 0].tolist() == PALETTE[[0, PARTS.index("head"), PARTS.index("right_hand")]].tolist()
 
 
@@ -70,13 +77,13 @@ def test_mirrored_parts_change_sides_and_colours():
 def test_depth_is_relative_to_the_body(distance):
     depth = np.full((1, 12, 12), distance, np.uint16)
     depth[0, 0, :3] = 0, distance - DEPTH_REACH_MM // 2, distance + 5000
-    assert PIXELS["depth"].present(depth)[0, 0, :4, 0].tolist() == [0, 191, 1, 128]
+    assert DepthPixels().levels(depth)[0, 0, :4, 0].tolist() == [0, 191, 1, 128]
 
 
 def test_a_track_ignores_place_and_size_and_mirrors_its_joints():
     joints = np.random.default_rng(0).normal(size=(9, 17, 3))
     plain, moved, mirrored = (
-        Track(frames=6).views(clip, "h36m", mirror).reshape(6, 17, 3)
+        Track(frames=6).views(clip, BODY, mirror).reshape(6, 17, 3)
         for clip, mirror in ((joints, False), (joints * 1.3 + [1, 2, 3], False), (joints, True))
     )
     np.testing.assert_allclose(moved, plain, atol=1e-5)
@@ -86,7 +93,7 @@ def test_a_track_ignores_place_and_size_and_mirrors_its_joints():
 
 def test_centring_shrinks_the_mean_pose_and_keeps_the_movement():
     joints = np.random.default_rng(0).normal(size=(9, 17, 3))
-    plain, centred = (Track(frames=9, centring=share).views(joints, "h36m", False)[0] for share in (0, 0.8))
+    plain, centred = (Track(frames=9, centring=share).views(joints, BODY, False)[0] for share in (0, 0.8))
     np.testing.assert_allclose(centred.mean(0), 0.2 * plain.mean(0), atol=1e-5)
     np.testing.assert_allclose(np.diff(centred, axis=0), np.diff(plain, axis=0), atol=1e-5)
 
@@ -97,7 +104,7 @@ def test_a_class_is_mirrored_only_into_a_class_that_is_there():
     twins = mirror_classes(["left", "right", "wave", "up_left"], swaps)
     assert twins == (1, 0, 2, None)
 
-    sampler, rng = Sampler(Volume(frames=1, **WHOLE), "saliency", twins), np.random.default_rng(0)
+    sampler, rng = Sampler(Volume(frames=1, **WHOLE), GreyPixels(), twins), np.random.default_rng(0)
     ramp = np.tile(np.arange(4, dtype=np.uint8), (1, 4, 1))
 
     def outcomes(label):
@@ -113,4 +120,4 @@ def test_every_depth_gets_the_level_that_whole_numbers_give():
     depth = np.full((1, 60, 60), 2500, np.uint16)
     depth[0, :, :20] = np.arange(1900, 3100).reshape(60, 20)
     expected = np.clip(128 + (2500 - depth.astype(int)) * 127 // DEPTH_REACH_MM, 1, 255)
-    assert (PIXELS["depth"].present(depth)[..., 0] == expected).all()
+    assert (DepthPixels().levels(depth)[..., 0] == expected).all()

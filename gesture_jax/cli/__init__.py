@@ -4,6 +4,7 @@ import argparse
 import ctypes
 import os
 import platform
+import runpy
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,11 +14,23 @@ from gesture_jax.runtime.paths import cache_dir
 
 _OVERRIDE = "--config."
 _CONFIG_HELP = """\
+configs, with their protocols (the first is the default):
+  my_videos    auto, holdout, cross_validation, leave_one_subject_out
+  quickstart   cross_subject
+  g3d          cross_subject, random_splits
+  hudaact      cross_subject, leave_one_subject_out, random_splits
+  isogd        official
+  msr_daily    cross_subject, random_splits
+  ntu_rgbd     cross_view, cross_subject, cross_view_daily
+  shrec17      14_gestures, 28_gestures
+  utd_mhad     cross_subject, 8_fold
+  extractors   those of its dataset
+
 options after the colon, separated by commas:
-  streams=A+B        rgb, flow, depth, saliency, person, parts, pose, skeleton
-  size=full|small    the papers' sizes, or the same designs sized for a CPU
-  model=, dataset=   for the config extractors; see docs/extractors.md
-  recipe=paper|best  the papers' networks, or our most accurate
+  streams=A+B           rgb, flow, depth, saliency, person, parts, pose, skeleton, hands, holistic
+  size=full|small|auto  for an accelerator, for a CPU, or by the amount of data
+  recipe=paper|best     the papers' networks, or our most accurate
+  model=, dataset=      for the config extractors
 
 any setting can be overridden, for example:
   --config.data.source=FOLDER    the raw recordings
@@ -40,21 +53,27 @@ def parse_with_config(parser: argparse.ArgumentParser, argv: Sequence[str] | Non
     """Adds `--config`, and gathers each `--config.KEY=VALUE` into the dictionary `overrides`."""
     argv = sys.argv[1:] if argv is None else argv
     parser.add_argument("--config", required=True, metavar="FILE[:OPTIONS]", help="a config's path or name")
+    add_plugin_option(parser)
     parser.epilog = _CONFIG_HELP
     flags = dict.fromkeys(word.partition("=")[0] for word in argv if word.startswith(_OVERRIDE))
     for flag in flags:
         parser.add_argument(flag, dest=flag, help=argparse.SUPPRESS)
     args = parser.parse_args(argv)
-    search_current_folder_last()
+    run_plugins(args.plugin)
     args.overrides = {flag.removeprefix(_OVERRIDE): getattr(args, flag) for flag in flags}
     return args
 
 
-def search_current_folder_last() -> None:
-    """Lets configs name the user's own modules, without their `configs` or `data_builders` hiding ours."""
-    ours, here = str(Path(__file__).resolve().parents[2]), str(Path.cwd())
-    if here != ours:
-        sys.path[:] = dict.fromkeys([*(entry for entry in sys.path if entry not in ("", here)), ours, here])
+def add_plugin_option(parser: argparse.ArgumentParser) -> None:
+    text = "a Python file that registers a network, producer or layout of your own; can be repeated"
+    parser.add_argument("--plugin", action="append", type=Path, default=[], metavar="FILE", help=text)
+
+
+def run_plugins(files: Sequence[Path]) -> None:
+    """They and configs may import the modules in the current folder."""
+    sys.path.append(str(Path.cwd()))
+    for file in files:
+        runpy.run_path(str(file))
 
 
 def keep_compiled_programs() -> None:

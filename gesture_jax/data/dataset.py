@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from pathlib import Path
+from typing import NamedTuple
 
 from gesture_jax.data.builder import GestureBuilder
 from gesture_jax.data.clip import UNLABELLED, Clip
 from gesture_jax.data.mirroring import parse_mirror
-from gesture_jax.data.pool import refuse_in_new_worker
 from gesture_jax.data.records import Records
 from gesture_jax.data.runners import Runner, run_locally
 from gesture_jax.data.subjects import with_subjects
@@ -101,6 +101,18 @@ def _collecting_warnings() -> Iterator[list[str]]:
             logger.handle(record)
 
 
+class Listing(NamedTuple):
+    clips: Sequence[Clip]
+    warnings: Sequence[str]
+
+
+def list_clips(builder: type[GestureBuilder], source: str, subject: str = "") -> Listing:
+    """`subject` is a regular expression that finds each clip's subject in its path."""
+    with _collecting_warnings() as warnings:
+        clips = with_subjects(builder.find_clips(source), subject)
+    return Listing(clips, warnings)
+
+
 def _with_inputs(found: Sequence[Clip], needs: Mapping[str, str], source: str, every: bool) -> list[Clip]:
     """The clips that have the input of `every` modality, or else of any."""
     for modality, kind in needs.items():
@@ -124,12 +136,10 @@ def build_dataset(
     wanted: Collection[str],
     mirror: str = "",
     runner: Runner = run_locally,
-    subject: str = "",
+    listing: Listing | None = None,
 ) -> Dataset:
     """Runs each producer whose modalities are `wanted` and not yet in `folder`."""
-    refuse_in_new_worker()
-    with _collecting_warnings() as warnings:
-        found = with_subjects(builder.find_clips(source), subject)
+    found, warnings = listing or list_clips(builder, source)
     hosts.agree("clips or streams", [[(clip.id, sorted(clip.inputs)) for clip in found], list(wanted)])
     classes = builder.CLASSES or sorted({clip.label for clip in found} - {UNLABELLED}, key=natural)
     mirrored, benchmark = parse_mirror(mirror, classes, builder.MIRRORED), builder.is_benchmark()

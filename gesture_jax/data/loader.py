@@ -8,9 +8,9 @@ from typing import Any
 import cv2
 import grain
 import numpy as np
-from joblib import cpu_count
 
 from gesture_jax.data.records import Records
+from gesture_jax.runtime.cores import usable_cores
 from gesture_jax.transforms.sampler import Draft, Sampler
 
 Batch = dict[str, np.ndarray]
@@ -46,7 +46,7 @@ def _batches(
     examples: grain.MapDataset, batch_size: int, example_bytes: int, collate: Collate = None
 ) -> Iterator[Any]:
     """Prepares examples on all cores but the trainer's, and keeps two batches ready."""
-    threads = min(cpu_count() - 1, _MOST_THREADS, max(_BUFFER_BYTES // example_bytes, 2))
+    threads = min(usable_cores() - 1, _MOST_THREADS, max(_BUFFER_BYTES // example_bytes, 2))
     # The thread that makes the batches can be the only one.
     pool = threads if threads > 1 and example_bytes > _THREADED_BYTES else 0
     cv2.setNumThreads(1)  # OpenCV's own threads cost more than they save on frames this small

@@ -4,15 +4,16 @@ from collections.abc import Collection, Mapping
 
 from gesture_jax.errors import UserError
 
-_FORMS = "off, same (no class changes), or the classes that change, as in left:right,write: (no twin)"
+AUTO = "auto"  # the classes that change are found in each network's training clips
+_FORMS = "auto, off, same (no class changes), or the classes that change, as in left:right,write: (no twin)"
 
 
 def parse_mirror(
     text: str, classes: Collection[str], default: Mapping[str, str] | None
 ) -> Mapping[str, str] | None:
     """The classes that change, as `GestureBuilder.MIRRORED` has them."""
-    if text in ("", "off", "same"):
-        return {"": default, "off": None, "same": {}}[text]
+    if text in ("", "off", "same", AUTO):
+        return {"": default, "off": None, "same": {}, AUTO: {}}[text]
     mirrored: dict[str, str] = {}
     for pair in text.split(","):
         first, colon, second = (part.strip() for part in pair.partition(":"))

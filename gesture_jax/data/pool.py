@@ -1,44 +1,42 @@
 """Runs a producer over clips on all cores, in order and in bounded memory."""
 
-import multiprocessing
 import os
+import pickle
 import signal
 import threading
+import time
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
+import cloudpickle
 import cv2
-from joblib import cpu_count
+from joblib.externals.loky.backend import get_context
 
 from gesture_jax.data.clip import Clip
 from gesture_jax.errors import ClipError, UserError
-from gesture_jax.modalities.producer import Inputs, Producer
+from gesture_jax.modalities.producer import Producer
+from gesture_jax.runtime.cores import usable_cores
 
 Outcome = dict[str, list[bytes]] | ClipError
 
 
-def _start_worker() -> None:
+def _start_worker(parent: int) -> None:
     cv2.setNumThreads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
 
 
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def _exit_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
 
 
-def refuse_in_new_worker() -> None:
-    """A new worker first runs its parent's script. Were it to build, each would wait for the other."""
-    if multiprocessing.current_process().name != "MainProcess" and not multiprocessing.parent_process():
-        raise SystemExit("Start the run under `if __name__ == '__main__':` in your script.")
-
-
-def _work(producer: Producer, inputs: Inputs) -> Any:
+def _work(task: bytes) -> Any:
+    producer, inputs = pickle.loads(task)
     loaded = producer.load(inputs)
     return loaded if producer.uses_jax else producer.encode(loaded)
 
@@ -50,8 +48,7 @@ def _outcome(producer: Producer, clip: Clip, work: Future) -> Outcome:
         return error
     except BrokenProcessPool as error:
         raise UserError(
-            f"A worker process died at or just after clip {clip.id}, probably for lack of memory. In a "
-            "script of your own, also check that the run starts under `if __name__ == '__main__':`."
+            f"A worker process died at or just after clip {clip.id}, probably for lack of memory."
         ) from error
 
 
@@ -65,13 +62,14 @@ def produce_one(producer: Producer, clip: Clip) -> Outcome:
 
 def produce(producer: Producer, clips: Sequence[Clip]) -> Generator[Outcome]:
     """As `produce_one`, for each clip."""
-    workers = cpu_count()
-    # Forking a process in which JAX has started threads can deadlock.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+    workers = usable_cores()
+    # Forking can deadlock once JAX has threads, and Python's own spawning would run the user's script again.
+    pool = ProcessPoolExecutor(workers, get_context("loky"), _start_worker, (os.getpid(),))
     pending: deque[tuple[Clip, Future]] = deque()
     try:
         for clip in clips:
-            pending.append((clip, pool.submit(_work, producer, clip.inputs)))
+            task = cloudpickle.dumps((producer, clip.inputs))  # they may be defined in a notebook
+            pending.append((clip, pool.submit(_work, task)))
             if len(pending) > 3 * workers:
                 yield _outcome(producer, *pending.popleft())
         while pending:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -16,7 +15,7 @@ from tensorflow_datasets.proto import tf_example_pb2
 
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.pool import Outcome
-from gesture_jax.errors import AccessError, ClipError, UserError
+from gesture_jax.errors import AccessError, ClipError, UserError, shows_nobody
 from gesture_jax.formats.encoding import without_shortcut
 from gesture_jax.formats.revisions import misread_by_first_release
 from gesture_jax.modalities.producer import Producer
@@ -28,7 +27,6 @@ FEATURES = tfds.features.FeaturesDict(
         "frames": tfds.features.Sequence(tfds.features.Tensor(shape=(), dtype=np.str_)),
     }
 )
-_NOBODY = re.compile(r"\b(no person|no body|nobody|neither a person)\b")  # as the producers say it
 _READING_THREADS = 8
 
 
@@ -39,11 +37,6 @@ def frames_of(record: bytes) -> Sequence[bytes]:
 
 def damaged(folder: Path | str, error: Exception) -> UserError:
     return UserError(f"The built dataset is damaged ({error}). Delete {folder}.")
-
-
-def shows_nobody(reason: str) -> bool:
-    """Whether a clip was skipped because it holds no performer, and not because of its file."""
-    return bool(_NOBODY.search(reason))
 
 
 @dataclass(frozen=True)

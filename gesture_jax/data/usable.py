@@ -12,8 +12,7 @@ import numpy as np
 from gesture_jax.data.builder import GestureBuilder
 from gesture_jax.data.clip import UNLABELLED, Clip
 from gesture_jax.data.runners import Runner
-from gesture_jax.data.shards import shows_nobody
-from gesture_jax.errors import UserError
+from gesture_jax.errors import UserError, shows_nobody
 
 BACKGROUND = "background"  # a class whose clips may show nobody
 FIRST_CLIPS = 16  # are tried before a long build

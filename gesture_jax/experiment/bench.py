@@ -6,11 +6,11 @@ from statistics import median
 from typing import Any
 
 import jax
-import numpy as np
 
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.models.backend import portable
+from gesture_jax.models.classifier import compute_dtype
 from gesture_jax.training.flops import count_flops
 from gesture_jax.training.program import Program
 from gesture_jax.training.sharding import make_mesh
@@ -24,8 +24,7 @@ class Bench:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._mesh = settings, make_mesh(settings.fsdp)
         self._classes = len(settings.data.builder_class.CLASSES) or CLASSES
-        recipe = next(iter(settings.streams.values()))
-        self._dtype = np.dtype(recipe.classifier(self._classes, settings.dtype).network.dtype)
+        self._dtype = compute_dtype(settings.dtype)
         # The devices that JAX makes of a CPU share its cores.
         self._rate = matrix_rate(self._dtype) * (1 if jax.default_backend() == "cpu" else self._mesh.size)
 

@@ -65,7 +65,7 @@ def stacked_scores(units: Mapping[str, Unit], name: str, ids: Sequence[str]) -> 
 
 def svm_streams(settings: Settings) -> list[str]:
     """Depth and saliency, as in paper 1; without both, any two or more streams that read a clip whole."""
-    whole = [name for name, recipe in settings.streams.items() if recipe.sampling.kind != "snippets"]
+    whole = [name for name, recipe in settings.streams.items() if recipe.sampling.whole_clip]
     if set(DEPTH_SALIENCY) <= set(whole):
         return list(DEPTH_SALIENCY)
     return whole if len(whole) > 1 else []

@@ -78,6 +78,7 @@ class Evaluation:
             "skipped": dataset.skipped,
             "tracked": dataset.tracked,
             "classes": self.classes,
+            "mirror_pairs": self.context.mirror_pairs(self.split.learnt),
             **pooled,
             "folds": folds,
             "analyses": self._analyses(),
@@ -103,7 +104,7 @@ class Evaluation:
     def _analyses(self) -> dict[str, Any]:
         pooled, labels, count = self.pooled, self.labels(self.pooled.ids), len(self.classes)
         settings = self.context.settings
-        voters = [name for name, recipe in settings.streams.items() if recipe.sampling.kind == "snippets"]
+        voters = [name for name, recipe in settings.streams.items() if not recipe.sampling.whole_clip]
         joined = "+".join(svm_streams(settings))
         matrix = confusion(pooled.fused.argmax(axis=1), labels, count)
         return {
@@ -120,7 +121,7 @@ class Evaluation:
         }
 
     def _notes(self) -> list[str]:
-        notes = data_notes(self.context.dataset, self.split)
+        notes = data_notes(self.context.dataset, self.split) + self.context.mirror_notes(self.split.learnt)
         if not self.calibrated:
             notes.append("No clip with every stream could be held out, so fusion is fixed and uncalibrated.")
         if len({fold.fusions.chosen.method for fold in self.folds}) > 1:

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from gesture_jax.data.dataset import Dataset
+from gesture_jax.data.dataset import Dataset, Listing
 from gesture_jax.data.protocols import Fold
 from gesture_jax.errors import UserError
 from gesture_jax.evaluation.fusion import Fusions
 from gesture_jax.experiment import workdir as workdirs
+from gesture_jax.experiment.fitting import fit_settings
 from gesture_jax.experiment.folds import model_parts, planned_units, run_folds, stacked_scores
 from gesture_jax.experiment.outputs import are_current, mark_current
 from gesture_jax.experiment.overview import data_notes, overview
@@ -28,32 +29,34 @@ from gesture_jax.runtime import hosts
 from gesture_jax.runtime.paths import write_text
 from gesture_jax.training.progress import one_bar, read_history
 from gesture_jax.training.sharding import make_mesh
+from gesture_jax.transforms.modality import Modality
 from gesture_jax.transforms.sampling import Frames
 
 log = logging.getLogger(__name__)
 
-# The report shows its example clips in the first of these that the run has, or else in any other.
-MODALITIES_BY_CLARITY = ("rgb", "person", "depth", "parts", "pose", "skeleton", "saliency", "flow")
-
-Build = Callable[[Settings], Dataset]
+Build = Callable[[Settings, Listing], Dataset]
 
 
 @contextmanager
-def _open(settings: Settings, workdir: str | Path, build: Build) -> Iterator[tuple[Context, Split]]:
+def _open(
+    settings: Settings, workdir: str | Path, build: Build, listing: Listing | None = None
+) -> Iterator[tuple[Context, Split]]:
     folder = workdirs.locate(workdir)
-    hosts.from_first(lambda: _check(folder, settings))
-    mesh = make_mesh(settings.fsdp)
-    dataset = build(settings)
+    record, mesh = hosts.from_first(lambda: workdirs.read_record(folder)), make_mesh(settings.fsdp)
+    listing = listing or settings.data.list_clips()
+    settings = fit_settings(settings, listing.clips, record)
+    hosts.from_first(lambda: workdirs.check(folder, settings) if record else check_networks(settings))
+    dataset = build(settings, listing)
     with workdirs.claim(folder, settings, dataset, Split.of(dataset, make_folds(settings, dataset))) as split:
         yield Context(settings, dataset, split.classes, mesh, folder), split
 
 
 @contextmanager
 def open_experiment(
-    settings: Settings, workdir: str | Path, build: Build = Settings.build
+    settings: Settings, workdir: str | Path, build: Build = Settings.build, listing: Listing | None = None
 ) -> Iterator[tuple[Context, Sequence[Fold]]]:
     """Checks the settings, builds the dataset, and holds the work directory."""
-    with _open(settings, workdir, build) as (context, split):
+    with _open(settings, workdir, build, listing) as (context, split):
         yield context, split.folds
 
 
@@ -68,7 +71,7 @@ def run_experiment(settings: Settings, workdir: str | Path, build: Build = Setti
 
 def _announce(context: Context, split: Split) -> None:
     log.info("%s", overview(context.dataset, split))
-    for note in data_notes(context.dataset, split):
+    for note in [*data_notes(context.dataset, split), *context.mirror_notes(split.learnt)]:
         log.warning("Note: %s", note)
     log.info("Running on %d device(s) of %d host(s)", context.mesh.size, hosts.count())
     for name, recipe in context.settings.streams.items():
@@ -88,12 +91,6 @@ def _run(context: Context, split: Split) -> None:
         mark_current(context.workdir, workdirs.OUTPUTS, context.dataset)
 
 
-def _check(workdir: Path, settings: Settings) -> None:
-    workdirs.check(workdir, settings)
-    if not (workdir / workdirs.RECORD).exists():
-        check_networks(settings)
-
-
 def make_folds(settings: Settings, dataset: Dataset) -> list[Fold]:
     protocol = settings.data.protocol
     folds = dataset.builder.PROTOCOLS[protocol](dataset.clips) if dataset.clips else []
@@ -108,7 +105,8 @@ def make_folds(settings: Settings, dataset: Dataset) -> list[Fold]:
 
 
 def _write_model(context: Context, units: Mapping[str, Unit], fusions: Fusions) -> None:
-    settings, builder, mirrored = context.settings, context.dataset.builder, context.dataset.mirrored
+    settings, builder = context.settings, context.dataset.builder
+    mirrored = context.mirrored(next(iter(units.values())).clips)
     manifest = Manifest(
         dataset=builder.name,
         synthetic=builder.SYNTHETIC,
@@ -131,10 +129,10 @@ def _label_the_rest(dataset: Dataset, units: Mapping[str, Unit], fusions: Fusion
     return dict(zip(ids, fusions.fuse(stacked_scores(units, "unlabelled", ids)), strict=True)) if ids else {}
 
 
-def _pictures(context: Context, ids: Sequence[str]) -> tuple[str, Callable[[str], Frames | None]]:
+def _pictures(context: Context, ids: Sequence[str]) -> tuple[Modality, Callable[[str], Frames | None]]:
     """The content and the frames of the clearest modality among those that most of these clips have."""
     dataset = context.dataset
-    ordered = [name for name in (*MODALITIES_BY_CLARITY, *dataset.built) if name in dataset.built]
+    ordered = sorted(dataset.built, key=lambda name: -context.settings.modalities.content(name).clarity)
     shown = max(ordered, key=lambda name: sum(bool(dataset.checksum(name, clip_id)) for clip_id in ids))
     records = dataset.records(shown)
 

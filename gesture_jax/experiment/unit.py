@@ -4,7 +4,7 @@ All hosts call a unit's methods together, and get the same results.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,9 +17,11 @@ from jax.sharding import Mesh
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.data.loader import repeats, scoring_batches, training_batches
+from gesture_jax.data.mirroring import AUTO
 from gesture_jax.errors import UserError
 from gesture_jax.evaluation.scoring import VOTES, Scores
 from gesture_jax.evaluation.spread_scoring import score_clips
+from gesture_jax.experiment.mirroring import MirrorFinder
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.warm_start import warm_start
 from gesture_jax.recipes.recipe import Recipe
@@ -42,6 +44,23 @@ class Context:
 
     def units(self, name: str, clips: Sequence[Clip]) -> dict[str, Unit]:
         return {stream: Unit(self, stream, name, clips) for stream in self.settings.streams}
+
+    def mirrored(self, clips: Sequence[Clip]) -> Mapping[str, str] | None:
+        """The classes that change in a mirror, for networks that train on `clips`. None: never mirror."""
+        return self._find_mirrored(clips) if self.settings.data.mirror == AUTO else self.dataset.mirrored
+
+    @cached_property
+    def _find_mirrored(self) -> MirrorFinder:
+        return MirrorFinder(self.dataset, self.settings.modalities)
+
+    def mirror_pairs(self, clips: Sequence[Clip]) -> list[list[str]]:
+        pairs = (self.mirrored(clips) or {}).items()
+        return [[a, b] for a, b in pairs if a < b and a in self.classes and b in self.classes]
+
+    def mirror_notes(self, clips: Sequence[Clip]) -> list[str]:
+        pairs = "; ".join(map(" and ".join, self.mirror_pairs(clips)))
+        found = pairs and self.settings.data.mirror == AUTO
+        return [f"These classes are each other's mirror image, and are kept apart: {pairs}."] if found else []
 
     def labels(self, clips: Sequence[Clip]) -> list[int]:
         index = {name: number for number, name in enumerate(self.classes)}
@@ -82,7 +101,7 @@ class Unit:
     @cached_property
     def sampler(self) -> Sampler:
         context = self.context
-        return self.recipe.sampler(context.settings.modalities, context.classes, context.dataset.mirrored)
+        return self.recipe.sampler(context.settings.modalities, context.classes, context.mirrored(self.clips))
 
     def variables(self, watch: Watch | None = None) -> Variables:
         """The trained weights."""
@@ -119,7 +138,9 @@ class Unit:
 
     def _score(self, variables: Variables, ids: Sequence[str]) -> Scores:
         context, mesh = self.context, self.context.mesh
-        model = self.recipe.classifier(len(context.classes), context.settings.dtype)
+        model = self.recipe.classifier(
+            context.settings.modalities, len(context.classes), context.settings.dtype
+        )
         records, share = context.dataset.records(self.recipe.modality), partial(local_rows, mesh)
         batches = scoring_batches(records, self.sampler, ids, mesh.size, self._training.device_batch, share)
         title = f"scoring {self.stream}"

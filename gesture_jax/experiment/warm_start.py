@@ -53,7 +53,7 @@ def check_networks(settings: Settings) -> None:
         except (ArithmeticError, TypeError, ValueError) as error:
             raise UserError(
                 f"{recipe.network} cannot take input of shape {recipe.example(settings.modalities).shape}. "
-                f"Raise the sizes in config.streams.{name}.sampling."
+                f"Check the sizes in config.streams.{name}.sampling. The network says: {error}"
             ) from error
         if recipe.pretrained:
             warm_start(recipe, jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes))

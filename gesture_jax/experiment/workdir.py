@@ -11,6 +11,7 @@ from typing import Any
 from flax.traverse_util import flatten_dict
 
 from gesture_jax.data.dataset import Dataset
+from gesture_jax.data.mirroring import AUTO
 from gesture_jax.data.protocols import Fold, cross_validation
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.outputs import STAMP, look_whole, mark_current
@@ -21,7 +22,7 @@ from gesture_jax.runtime import hosts, paths
 RECORD = "settings.json"
 CLIPS = "clips.json"
 OUTPUTS = ("model/model.json", "predictions.csv", "report.html", "results.json")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a directory of format 1 stays so, and goes on with that release's defaults
 
 Deciding = dict[str, Any]  # the settings of another kind of experiment that decide its results
 
@@ -38,14 +39,13 @@ def deciding(settings: Settings | Deciding) -> dict[str, Any]:
 
 def _of_streams(settings: Settings) -> Deciding:
     values = asdict(settings)
-    producers = {settings.modalities.producer(recipe.modality) for recipe in settings.streams.values()}
-    values["modalities"] = {
-        name: p.settings for name, p in vars(settings.modalities).items() if p in producers
-    }
+    values["modalities"] = {name: producer.settings for name, producer in settings.producers.items()}
+    values["defaults"] = {"size": settings.defaults.size}
     values["data"] = {key: values["data"][key] for key in ("builder", "protocol", "mirror")}
     del values["fsdp"], values["profile"]
     for stream in values["streams"].values():
         del stream["train"]["passes"], stream["train"]["remat"]
+        del stream["fine_tuning_rate"], stream["from_scratch_rate"]
     values["streams"]["names"] = "+".join(settings.streams)
     return values
 
@@ -66,28 +66,39 @@ def _refuse(workdir: Path, what: str, changes: Sequence[str]) -> UserError:
     return UserError(f"{paths.shown(workdir)} was made with other {what}:{listing}\n{advice}")
 
 
-def check(workdir: Path, settings: Settings | Deciding) -> None:
-    """Refuses a directory that holds other work. Settings that its record lacks are not compared."""
+def read_record(workdir: Path) -> dict[str, Any] | None:
+    """The content of settings.json, or None for a new directory. It refuses one that is not ours."""
     record, name = workdir / RECORD, paths.shown(workdir)
     if workdir.exists() and not workdir.is_dir():
         raise UserError(f"--workdir {name} is a file. Give a folder.")
     if not record.exists():
         if taken := [entry for entry in _ENTRIES if (workdir / entry).exists()]:
             raise UserError(f"{name} already holds a {taken[0]} that is not ours. Choose another --workdir.")
-        return
+        return None
     try:
         stored = json.loads(record.read_bytes())
-        newer, before, _ = stored["format_version"] > FORMAT_VERSION, {**stored["settings"]}, stored[_DIGEST]
+        newer, _, _ = stored["format_version"] > FORMAT_VERSION, {**stored["settings"]}, stored[_DIGEST]
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{name}/{RECORD} is damaged or not ours. Choose another --workdir.") from error
     if newer:
         raise UserError(f"{name} was made by a newer gesture_jax. Upgrade, or choose another --workdir.")
-    before.pop("data.mirror", None)  # it names classes, so it is compared together with the clips
+    return stored
+
+
+def check(workdir: Path, settings: Settings | Deciding) -> None:
+    """Refuses a directory that holds other work. Settings that its record lacks are not compared."""
+    if not (stored := read_record(workdir)):
+        return
+    before = stored["settings"]
+    # The size shows in the streams. Classes that data.mirror names are compared together with the clips.
+    ignored = ["defaults.size", "data.mirror"]
     now = deciding(settings)
+    if AUTO in (before.get("data.mirror"), now.get("data.mirror")):
+        ignored.pop()
     changes = [
         f"{key.removesuffix('.names')} was {before[key]!r} and is now {now[key]!r}"
         for key in now
-        if key in before and before[key] != now[key]
+        if key in before and key not in ignored and before[key] != now[key]
     ]
     if changes:
         raise _refuse(workdir, "settings", changes)
@@ -150,7 +161,8 @@ def _take_over(
         if not (workdir / STAMP).exists() and look_whole(workdir, outputs):
             mark_current(workdir, outputs, dataset)
     digest, clips = data_digest(dataset, split.folds, split.classes), split.to_record(dataset)
-    record = {"format_version": FORMAT_VERSION, _DIGEST: digest, "settings": deciding(settings)}
+    version = (read_record(workdir) or {}).get("format_version", FORMAT_VERSION)
+    record = {"format_version": version, _DIGEST: digest, "settings": deciding(settings)}
     paths.write_text(workdir / RECORD, json.dumps(record, indent=2))
     paths.write_text(workdir / CLIPS, text := json.dumps(clips | {"checksum": _checksum(clips)}))
     return text

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import lz4.block
@@ -87,11 +88,19 @@ PLANES = _with_shortcut(
     )
 )
 LOSSLESS = _with_shortcut(Codec(lambda frame: cv2.imencode(".png", frame)[1].tobytes(), _from_image))
-POINTS = Codec(
-    lambda points: points.astype("<f4").tobytes(),
-    lambda data: np.frombuffer(data, "<f4").reshape(-1, 3),
-    raw=True,
-)
+
+
+@cache
+def floats(width: int) -> Codec:
+    """Rows of `width` numbers."""
+    return Codec(
+        lambda rows: rows.astype("<f4").tobytes(),
+        lambda data: np.frombuffer(data, "<f4").reshape(-1, width),
+        raw=True,
+    )
+
+
+POINTS = floats(3)
 
 
 @dataclass(frozen=True)

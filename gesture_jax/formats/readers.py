@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from gesture_jax.errors import ClipError
@@ -16,13 +17,20 @@ from gesture_jax.formats.frames import check_length, check_size, frame_files, re
 from gesture_jax.formats.images import colour_files, grey_files, read_grey_images, read_images
 from gesture_jax.formats.matlab import read_frames
 from gesture_jax.formats.timing import FPS, OVERRUN, WHOLE, Span
-from gesture_jax.formats.video import Video, read_grey_video, read_video
+from gesture_jax.formats.video import Video, read_grey_video, read_video, shrunk
 
 _MAPPED = (".npy", ".bin")  # these can be far larger than memory, and are thinned like videos
 
 
 def read_clip(path: Path, short_side: int | None = None, span: Span = WHOLE, fps: float = FPS) -> Video:
-    """RGB frames from a video or a folder of images."""
+    """RGB frames from a video, a folder of images, or a .npy file."""
+    if path.suffix.lower() == ".npy":
+        frames = open_array(path)
+        fits = frames.dtype == np.uint8 and frames.ndim == 4 and frames.shape[-1] == 3
+        frames = _cut(path, _checked(path, frames, fits, "uint8 (time, height, width, 3)"), span, fps)
+        check_length(path.name, len(frames))
+        size = shrunk(*frames.shape[1:3], short_side)[::-1]
+        return np.array([cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in frames])
     if not path.is_dir():
         return read_video(path, short_side, span)
     frames = read_images(path, short_side, span=span, fps=fps)
@@ -88,7 +96,7 @@ def at_rate(read: Callable[..., np.ndarray], fps: float) -> Callable[..., np.nda
 
 def has_clock(kind: str, path: Path) -> bool:
     """Whether the file is a video, which says when each of its frames was taken."""
-    is_array = kind == "skeleton" or (kind == "depth" and path.suffix.lower() in _DEPTH_ARRAYS)
+    is_array = kind == "skeleton" or path.suffix.lower() in _DEPTH_ARRAYS
     return not (is_array or path.is_dir())
 
 
@@ -107,7 +115,9 @@ def length(kind: str, path: Path, fps: float = FPS) -> float:
             kind, partial(frame_files, suffixes=[".xml"])
         )
         return len(files(path)) / fps
-    return (open_skeleton if kind == "skeleton" else _DEPTH_ARRAYS[path.suffix.lower()])(path).shape[-3] / fps
+    if kind == "skeleton":
+        return open_skeleton(path).shape[-3] / fps
+    return len((_DEPTH_ARRAYS[path.suffix.lower()] if kind == "depth" else open_array)(path)) / fps
 
 
 def _cut(path: Path, frames: np.ndarray, span: Span, fps: float) -> np.ndarray:

@@ -18,8 +18,12 @@ Recording = str | os.PathLike[str] | ArrayLike
 _FORMS = {
     "video": "uint8 RGB of shape (time, height, width, 3)",
     "depth": "millimetres of shape (time, height, width)",
-    "skeleton": "metres of shape (time, joints, 3)",
+    "skeleton": "numbers of shape (time, joints, axes) or (people, time, joints, axes)",
 }
+
+
+def as_inputs(**recordings: Recording | None) -> dict[str, Source]:
+    return {kind: as_source(kind, each) for kind, each in recordings.items() if each is not None}
 
 
 def as_source(kind: str, recording: Recording) -> Source:
@@ -39,8 +43,8 @@ def checked(kind: str, frames: ArrayLike) -> np.ndarray:
     if kind == "video":
         fits = array.dtype == np.uint8 and array.ndim == 4 and array.shape[-1] == 3
     else:
-        fits = array.dtype.kind in "uif" and array.ndim == 3
+        fits = array.dtype.kind in "uif" and array.ndim in (3, 3 + (kind == "skeleton"))
     if not (fits and array.size):
         raise ClipError(f"the {kind} is {array.dtype} of shape {array.shape}; give {_FORMS[kind]}")
-    check_size(f"the {kind}", *array.shape[:3])
+    check_size(f"the {kind}", *array.shape[-3:] if kind == "skeleton" else array.shape[:3])
     return array

@@ -1,20 +1,22 @@
 """Labels new clips with a saved model, through the code that built, sampled and scored its test clips."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 from scipy.special import softmax
 
-from gesture_jax.errors import ClipError, UserError
+from gesture_jax.errors import ClipError, UserError, shows_nobody
 from gesture_jax.evaluation.metrics import top_classes
 from gesture_jax.evaluation.scoring import score_views
 from gesture_jax.formats.encoding import EncodedFrames
-from gesture_jax.inference.inputs import Recording, as_source
+from gesture_jax.inference.inputs import Recording, as_inputs
 from gesture_jax.inference.live.annotation import Annotator
 from gesture_jax.inference.live.footage import Footage, Timed, open_footage
 from gesture_jax.inference.live.observers import Moment, observer_for
@@ -23,11 +25,13 @@ from gesture_jax.inference.live.spotting import Event, latency, spot
 from gesture_jax.inference.saved_model import SavedModel, load_model
 from gesture_jax.modalities.producer import Inputs
 from gesture_jax.models.backend import portable
-from gesture_jax.transforms.sampling import Frames, Track
+from gesture_jax.recipes.plugins import register
+from gesture_jax.transforms.sampling import Frames
 
 log = logging.getLogger(__name__)
 
 TOP = 5
+BATCH = 16  # clips that `predict_many` scores at once
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,14 @@ class Prediction:
     label: str
     confidence: float
     top: list[tuple[str, float]]  # the five likeliest classes, with their probabilities
-    absent: list[str]  # streams that had no input
+    absent: list[str]  # streams that had no input, or whose producer found nobody
+    tracked: float | None = None  # the share of the frames that had the performer, if a stream follows one
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    views: dict[str, np.ndarray]  # by stream
+    tracked: float | None
 
 
 class Recognizer:
@@ -43,13 +54,18 @@ class Recognizer:
 
     def __init__(self, model: SavedModel, person_weights: str = "") -> None:
         self.manifest = model.manifest
-        person = replace(self.manifest.modalities.person, weights=person_weights)
-        self._modalities = replace(self.manifest.modalities, person=person)
+        self._modalities = self.manifest.producers.with_weights(person_weights)
         self._variables, self._fusion = jax.device_put(model.streams), model.fusion
 
     @classmethod
-    def load(cls, folder: str | Path, person_weights: str = "") -> Recognizer:
-        """Opens a work directory or its `model/`. `person_weights` is a folder with BlazePose's files."""
+    def load(cls, folder: str | Path, person_weights: str = "", objects: Iterable[Any] = ()) -> Recognizer:
+        """Opens a work directory or its `model/`.
+
+        `person_weights` is a folder with MediaPipe's networks. `objects` are the networks and producers
+        of your own that the model names.
+        """
+        for each in objects:
+            register(each)
         return cls(load_model(folder), person_weights)
 
     @property
@@ -62,25 +78,70 @@ class Recognizer:
         *,
         depth: Recording | None = None,
         skeleton: Recording | None = None,
+        mirrored: bool = False,
     ) -> Prediction:
-        """Labels one clip from its files or arrays. Streams whose input is not given are left out."""
-        given = {"video": video, "depth": depth, "skeleton": skeleton}
-        return self.predict_inputs({kind: as_source(kind, x) for kind, x in given.items() if x is not None})
+        """Labels one clip from its files or arrays. Streams whose input is not given are left out.
 
-    def predict_inputs(self, inputs: Inputs, ready: Mapping[str, Frames] | None = None) -> Prediction:
+        `mirrored` says that the camera shows a mirror image, where the training clips did not.
+        """
+        return self.predict_inputs(as_inputs(video=video, depth=depth, skeleton=skeleton), mirrored=mirrored)
+
+    def predict_many(
+        self,
+        video: Sequence[Recording] = (),
+        *,
+        depth: Sequence[Recording] = (),
+        skeleton: Sequence[Recording] = (),
+        mirrored: bool = False,
+    ) -> list[Prediction]:
+        """As `predict`, from a list of each kind of recording. The networks take many clips at a time."""
+        given = {"video": video, "depth": depth, "skeleton": skeleton}
+        given = {kind: recordings for kind, recordings in given.items() if len(recordings)}
+        if any(isinstance(each, str) for each in given.values()) or len(set(map(len, given.values()))) > 1:
+            raise UserError("Give a list for each kind of recording, all of the same length.")
+
+        def prepare(number: int, *recordings: Recording) -> _Prepared:
+            try:
+                return self._prepare(as_inputs(**dict(zip(given, recordings, strict=True))), {}, mirrored)
+            except ClipError as error:
+                raise ClipError(f"clip {number}: {error}") from error
+
+        clips = (prepare(number, *row) for number, row in enumerate(zip(*given.values(), strict=True)))
+        return [result for some in batched(clips, BATCH, strict=False) for result in self._label(some, BATCH)]
+
+    def predict_inputs(
+        self, inputs: Inputs, ready: Mapping[str, Frames] | None = None, mirrored: bool = False
+    ) -> Prediction:
         """Labels one clip from inputs as a dataset's builder gives them. `ready` modalities are not made."""
-        frames, scores = dict(ready or {}), {}
+        return self._label([self._prepare(inputs, ready or {}, mirrored)], 1)[0]
+
+    def embed(
+        self,
+        video: Recording | None = None,
+        *,
+        depth: Recording | None = None,
+        skeleton: Recording | None = None,
+    ) -> np.ndarray:
+        """A vector of length one, which is alike for clips of one gesture, also of one never trained on.
+
+        It joins the features of the streams that these kinds of input feed.
+        """
+        inputs = as_inputs(video=video, depth=depth, skeleton=skeleton)
+        views, parts = self._prepare(inputs, {}, False).views, []
         for name in self.streams_for(*inputs):
-            modality = self.manifest.streams[name].modality
-            if modality not in frames:
-                producer = self._modalities.producer(modality)
-                encoded = producer.encode(producer.load(inputs))
-                frames |= {made: EncodedFrames(data, producer.codecs[made]) for made, data in encoded.items()}
-            scores[name] = self._score(name, frames[modality])
-        return self._fuse(scores)
+            blank = np.zeros(
+                self.manifest.sampler(name).views_shape, self.manifest.streams[name].sampling.dtype
+            )
+            features = self._score(name, views.get(name, blank)[None])["features"][0]
+            parts.append(_unit(features) * (name in views))
+        return _unit(np.concatenate(parts))
 
     def watch(
-        self, footage: Footage, rules: Rules | None = None, annotate: str | Path | None = None
+        self,
+        footage: Footage,
+        rules: Rules | None = None,
+        annotate: str | Path | None = None,
+        mirrored: bool = False,
     ) -> Iterator[Event]:
         """Yields each gesture soon after it ends.
 
@@ -95,7 +156,7 @@ class Recognizer:
 
         def classify(window: Sequence[Moment]) -> tuple[str, float] | None:
             try:
-                result = self.predict_inputs(*observer.clip(window))
+                result = self.predict_inputs(*observer.clip(window), mirrored)
             except ClipError:  # as when nobody is in view
                 return None
             return None if result.label in quiet or result.confidence < rules.threshold else result.top[0]
@@ -117,14 +178,47 @@ class Recognizer:
         wanted = " or ".join(sorted(set(needs.values())))
         raise UserError(f"This model's streams are {', '.join(needs)}. Give it {wanted} input.")
 
-    def _score(self, name: str, frames: Frames) -> np.ndarray:
-        model, sampler = self.manifest.classifier(name), self.manifest.sampler(name)
-        # Joints are too little work to load the CPU's kernels for.
-        with portable(portable.value or isinstance(sampler.sampling, Track)):
-            outputs = score_views(model, sampler, self._variables[name], sampler.views(frames)[None])
-        return np.asarray(outputs[self.manifest.streams[name].vote])[0]
+    def _prepare(self, inputs: Inputs, ready: Mapping[str, Frames], mirrored: bool) -> _Prepared:
+        """A producer that finds nobody leaves the clip to the streams of the others."""
+        streams = {name: self.manifest.streams[name].modality for name in self.streams_for(*inputs)}
+        frames, shares, errors = dict(ready), [], []
+        for producer in self._modalities.making(set(streams.values()) - set(ready)).values():
+            try:
+                encoded = producer.encode(producer.load(inputs))
+                made = {name: EncodedFrames(data, producer.codecs[name]) for name, data in encoded.items()}
+                producer.check_new(made)
+            except ClipError as error:
+                if not shows_nobody(str(error)):
+                    raise
+                errors.append(error)
+                continue
+            frames |= made
+            shares.append(producer.tracked(encoded))
+        views = {
+            name: self.manifest.sampler(name).views(frames[modality], mirrored)
+            for name, modality in streams.items()
+            if modality in frames
+        }
+        if not views:
+            raise errors[0]
+        return _Prepared(views, max((share for share in shares if share is not None), default=None))
 
-    def _fuse(self, scores: Mapping[str, np.ndarray]) -> Prediction:
+    def _score(self, name: str, views: np.ndarray) -> dict[str, np.ndarray]:
+        model, sampler = self.manifest.classifier(name), self.manifest.sampler(name)
+        with portable(portable.value or sampler.sampling.light):
+            return jax.device_get(score_views(model, sampler, self._variables[name], views))
+
+    def _label(self, clips: Sequence[_Prepared], batch_size: int) -> list[Prediction]:
+        scores: list[dict[str, np.ndarray]] = [{} for _ in clips]
+        for name, stream in self.manifest.streams.items():
+            rows = [row for row, clip in enumerate(clips) if name in clip.views]
+            for some in batched(rows, size := batch_size if stream.sampling.light else 1, strict=False):
+                views = np.stack([clips[row].views[name] for row in np.resize(some, size)])
+                for row, score in zip(some, self._score(name, views)[stream.vote], strict=False):
+                    scores[row][name] = score
+        return [self._fuse(each, clip.tracked) for each, clip in zip(scores, clips, strict=True)]
+
+    def _fuse(self, scores: Mapping[str, np.ndarray], tracked: float | None) -> Prediction:
         manifest = self.manifest
         absent = [name for name in manifest.streams if name not in scores]
         if absent:  # the fitted fusion expects every stream; average the others, each calibrated alone
@@ -136,4 +230,8 @@ class Recognizer:
             raise UserError("The model's scores are not finite: its weights or settings are damaged.")
         probabilities = softmax(logits)
         top = [(self.classes[i], float(probabilities[i])) for i in top_classes(logits[None], TOP)[0]]
-        return Prediction(*top[0], top, absent)
+        return Prediction(*top[0], top, absent, tracked)
+
+
+def _unit(vector: np.ndarray) -> np.ndarray:
+    return vector / max(np.linalg.norm(vector), 1e-12)

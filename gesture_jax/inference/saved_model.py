@@ -50,7 +50,7 @@ def _checksum_line(name: str, content: bytes) -> str:
 def save_model(folder: Path, manifest: Manifest, streams: Mapping[str, Variables], fusion: Variables) -> None:
     """Writes the manifest last, so that a folder that has one is whole."""
     person = manifest.modalities.person
-    carried = person.extractor and any(s.modality in person.codecs for s in manifest.streams.values())
+    carried = person.extractor and person.name in manifest.producers
     text = manifest.with_extractor(EXTRACTOR if carried else "").to_json()
     lines = [_checksum_line(MANIFEST, text)]
     for model in MODELS if carried else ():

@@ -10,8 +10,10 @@ from jaxtyping import Float, UInt8
 
 from gesture_jax.errors import ClipError
 from gesture_jax.formats import encoding
+from gesture_jax.formats.encoding import Codec
 from gesture_jax.formats.video import Video
 from gesture_jax.modalities.rgb import FromVideo
+from gesture_jax.transforms.pixels import Levels, Pixels
 
 BOUND = 20  # pixels; -BOUND..BOUND maps linearly to 0..255
 MIN_SIDE = 32  # DIS needs room for its patches
@@ -27,8 +29,30 @@ def quantise(flow: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class FlowPixels(Pixels):
+    clarity = 1
+    channels = 2
+    contrast = 3  # half a pixel
+
+    @property
+    def codec(self) -> Codec:
+        return encoding.PLANES
+
+    def mirror(self, frames: np.ndarray) -> np.ndarray:
+        return (super().mirror(frames).view("<u2") ^ 255).view(np.uint8)  # 255 - x, as 127.5 is no motion
+
+    def colours(self, levels: Levels) -> Video:
+        """Hue shows the direction and brightness the speed."""
+        motion = (levels - 127.5) @ [1, 1j]
+        hue, brightness = np.angle(motion, deg=True) % 360 / 2, np.abs(motion) / max(np.abs(motion).max(), 8)
+        hsv = np.stack([hue, np.full(motion.shape, 255), 255 * brightness], -1)
+        return np.array([cv2.cvtColor(frame, cv2.COLOR_HSV2RGB) for frame in hsv.astype(np.uint8)])
+
+
+@dataclass(frozen=True)
 class Flow(FromVideo):
-    codecs: ClassVar = {"flow": encoding.PLANES}
+    name = "flow"
+    modalities: ClassVar = {"flow": FlowPixels()}
 
     method: Literal["dis", "tvl1"] = "dis"
 

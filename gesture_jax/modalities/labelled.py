@@ -7,12 +7,14 @@ import cv2
 import numpy as np
 
 from gesture_jax.errors import ClipError
-from gesture_jax.formats import encoding
 from gesture_jax.formats.video import Video
 from gesture_jax.modalities.person.target import NOBODY, Target, target_frames
 from gesture_jax.modalities.producer import Inputs, Producer
-from gesture_jax.modalities.target_person import EXTRACTION_SIDE
+from gesture_jax.modalities.target_person import EXTRACTION_SIDE, PartPixels
 from gesture_jax.runtime.limits import Count
+from gesture_jax.transforms.body import LAYOUTS
+from gesture_jax.transforms.keypoints import Keypoints
+from gesture_jax.transforms.pixels import Pixels
 from gesture_jax.transforms.spatial import zoom
 
 
@@ -20,8 +22,9 @@ from gesture_jax.transforms.spatial import zoom
 class Labelled(Producer):
     """The labels are the dataset's own where it has them, and else the default extractor's."""
 
+    name = "labelled"
     needs = "video"
-    codecs: ClassVar = {"frames": encoding.COLOUR, "masks": encoding.LOSSLESS, "joints": encoding.POINTS}
+    modalities: ClassVar = {"frames": Pixels(), "masks": PartPixels(), "joints": Keypoints(LAYOUTS["h36m"])}
 
     size: Count = 480  # the frames' short side, at most
     weights: str = field(default="", compare=False)  # as `Person.weights`

@@ -6,10 +6,10 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
-from gesture_jax.formats import encoding
 from gesture_jax.formats.video import Video
 from gesture_jax.modalities.producer import Inputs, Producer
 from gesture_jax.runtime.limits import Count
+from gesture_jax.transforms.pixels import Pixels
 from gesture_jax.transforms.spatial import box_around, zoom
 
 _MOTION_LEVELS = 20  # a change of grey that codec noise and flicker do not reach
@@ -36,7 +36,8 @@ class FromVideo(Producer):
 
 @dataclass(frozen=True)
 class Rgb(FromVideo):
-    codecs: ClassVar = {"rgb": encoding.COLOUR}
+    name = "rgb"
+    modalities: ClassVar = {"rgb": Pixels()}
 
     def compute(self, loaded: Video) -> dict[str, np.ndarray]:
         return {"rgb": loaded}

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from jaxtyping import UInt8
 
-from gesture_jax.formats import encoding
 from gesture_jax.formats.video import Video
 from gesture_jax.modalities.rgb import FromVideo
+from gesture_jax.transforms.pixels import GreyPixels
 
 
 def frequency_tuned(frame: UInt8[np.ndarray, "height width 3"]) -> UInt8[np.ndarray, "height width"]:
@@ -22,7 +22,8 @@ def frequency_tuned(frame: UInt8[np.ndarray, "height width 3"]) -> UInt8[np.ndar
 
 @dataclass(frozen=True)
 class Saliency(FromVideo):
-    codecs: ClassVar = {"saliency": encoding.GREY}
+    name = "saliency"
+    modalities: ClassVar = {"saliency": GreyPixels()}
 
     def compute(self, loaded: Video) -> dict[str, np.ndarray]:
         return {"saliency": np.array([frequency_tuned(frame) for frame in loaded])}

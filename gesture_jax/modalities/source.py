@@ -82,5 +82,5 @@ def _refuse(reason: str, *_: object) -> NoReturn:
 
 
 # "video": read(short_side) gives RGB frames. "depth": read() gives millimetres, or 8-bit levels.
-# "skeleton": read() gives joints. "target": read() gives the known `Target` of the video.
+# "skeleton": read() gives joints. "target" and "landmarks": read() gives what is known of the video.
 Inputs = Mapping[str, Source]

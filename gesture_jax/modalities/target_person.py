@@ -3,25 +3,70 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import cv2
 import numpy as np
 
 from gesture_jax.formats import encoding
+from gesture_jax.formats.encoding import Codec
 from gesture_jax.formats.video import Video
 from gesture_jax.modalities.learned.files import extractor_digest
-from gesture_jax.modalities.person.target import Target, person_modalities
+from gesture_jax.modalities.person.target import Target, person_modalities, target_frames
 from gesture_jax.modalities.producer import Inputs, Producer
 from gesture_jax.runtime.limits import Count
+from gesture_jax.transforms.body import LAYOUTS, PALETTE, PARTS, other_side
+from gesture_jax.transforms.keypoints import Keypoints
+from gesture_jax.transforms.pixels import DEPTH_REACH_MM, Levels, Pixels, as_one_picture
 
 EXTRACTION_SIDE = 480
 
 Loaded = tuple[Video, Target | None]
 
 
+# Tables for all 256 labels. OpenCV looks them up several times as fast as NumPy.
+_OTHER_PART = np.pad(np.array(other_side(PARTS), np.uint8), (0, 256 - len(PARTS)))
+_PART_COLOURS = np.pad(PALETTE, ((0, 256 - len(PARTS)), (0, 0)))[:, None]
+
+
+@dataclass(frozen=True)
+class PersonPixels(Pixels):
+    """The target on black."""
+
+    shows_identity = True
+
+
+@dataclass(frozen=True)
+class PartPixels(Pixels):
+    """Labels of `PARTS`, which a network gets as colours."""
+
+    interpolation = cv2.INTER_NEAREST_EXACT
+
+    @property
+    def codec(self) -> Codec:
+        return encoding.LOSSLESS
+
+    def mirror(self, frames: np.ndarray) -> np.ndarray:
+        return as_one_picture(lambda picture: cv2.LUT(picture, _OTHER_PART), super().mirror(frames))
+
+    def levels(self, frames: np.ndarray, depth_mm: int = DEPTH_REACH_MM) -> Levels:
+        return as_one_picture(lambda picture: cv2.applyColorMap(picture, _PART_COLOURS), frames)
+
+    def describe(self, depth_mm: int = DEPTH_REACH_MM) -> dict[str, Any]:
+        return {"palette": PALETTE.tolist()}
+
+
 @dataclass(frozen=True)
 class Person(Producer):
+    name = "person"
     needs = "video"
-    codecs: ClassVar = {"person": encoding.COLOUR, "parts": encoding.LOSSLESS, "pose": encoding.POINTS}
-    revision = 2
+    modalities: ClassVar = {
+        "person": PersonPixels(),
+        "parts": PartPixels(),
+        "pose": Keypoints(LAYOUTS["h36m"]),
+    }
+    revision = 3
+    close_revisions: ClassVar = {
+        2: "It now follows people through falls and dim light, and keeps the time in which they are lost."
+    }
 
     size: Count = 128  # side of the square crop
     weights: str = field(default="", compare=False)  # a folder with BlazePose's files; else they are fetched
@@ -58,4 +103,8 @@ class Person(Producer):
         return video, target
 
     def compute(self, loaded: Loaded) -> dict[str, np.ndarray]:
-        return person_modalities(*self.extract(loaded), self.size)
+        """`pose` has every frame. The pictures run from the target's first frame to their last."""
+        video, target = self.extract(loaded)
+        made = person_modalities(video, target, self.size, keep_gaps=True)
+        first, last = target_frames(target)[[0, -1]]
+        return made | {name: made[name][first : last + 1] for name in ("person", "parts")}

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 class C3D(nn.Module):
     """Stages of 3x3x3 convolutions and max pooling, then dense layers or, without any, a global average."""
 
+    takes = ("volume",)
+
     num_classes: int
     dropout: float = 0.5
     dtype: DTypeLike = jnp.float32

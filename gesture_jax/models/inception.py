@@ -131,6 +131,8 @@ BLOCKS: dict[str, Callable[..., Block]] = {
 class Inception(nn.Module):
     """Scores each snippet alone; the clip's logits and features are the means over its snippets."""
 
+    takes = ("snippets",)
+
     num_classes: int
     dropout: float = 0.8
     dtype: DTypeLike = jnp.float32

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import flax.linen as nn
 import jax
@@ -38,6 +38,8 @@ class Weights(nn.Module):
 class LSTM(nn.Module):
     """LSTM layers, then the maximum of each unit over time."""
 
+    takes: ClassVar[tuple[str, ...]] = ("track", "motion", "vectors")
+
     num_classes: int
     dropout: float = 0.0
     dtype: DTypeLike = jnp.float32
@@ -45,7 +47,8 @@ class LSTM(nn.Module):
     depth: int = 3
 
     @nn.compact
-    def __call__(self, x: Float[Array, "b t f"], train: bool = False) -> Output:
+    def __call__(self, x: Float[Array, "b t *f"], train: bool = False) -> Output:
+        x = x.reshape(*x.shape[:2], -1)
         inputs = [x.shape[-1], *[self.width] * (self.depth - 1)]
         layers = [Weights(self.width, name=f"layer{n}")(size) for n, size in enumerate(inputs, 1)]
         x, layers = jax.tree.map(lambda array: array.astype(self.dtype), (x, layers))

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 class PointNet(TCN):
     """The same layers for every point (Qi et al., 2017), then each unit's maximum and mean over the frame."""
 
+    takes = ("cloud",)
+
     width: int = 256
     members: int = 1
     point_widths: Sizes = (64, 64, 64)

@@ -47,6 +47,8 @@ class Block(nn.Module):
 class ResNet3D(nn.Module):
     """A stem, stages of residual blocks that each halve time and space, and a global average."""
 
+    takes = ("volume",)
+
     num_classes: int
     depths: Sizes
     dropout: float = 0.0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -32,6 +32,8 @@ def with_motion(x: Float[Array, "b t c"], acceleration: bool) -> Float[Array, "b
 class TCN(nn.Module):
     """Residual convolutions along time, then the maximum of each unit over time."""
 
+    takes: ClassVar[tuple[str, ...]] = ("track", "motion", "vectors")
+
     num_classes: int
     dropout: float = 0.0
     dtype: DTypeLike = jnp.float32
@@ -40,8 +42,8 @@ class TCN(nn.Module):
     strides: Sizes = (1, 1, 2, 1, 2, 1)
 
     @nn.compact
-    def __call__(self, x: Float[Array, "b t f"], train: bool = False) -> Output:
-        return self.read(with_motion(x, acceleration=True), train)
+    def __call__(self, x: Float[Array, "b t *f"], train: bool = False) -> Output:
+        return self.read(with_motion(x.reshape(*x.shape[:2], -1), acceleration=True), train)
 
     @nn.nowrap
     def read(self, x: Float[Array, "b t f"], train: bool) -> Output:

@@ -7,12 +7,16 @@ from gesture_jax.modalities.flow import Flow
 from gesture_jax.modalities.rgb import Rgb
 from gesture_jax.modalities.saliency import Saliency
 from gesture_jax.recipes import paper
-from gesture_jax.recipes.recipe import Recipe
-from gesture_jax.recipes.stream import JOINT_MODALITIES
+from gesture_jax.recipes.recipe import Family, Recipe
 from gesture_jax.training.schedule import Schedule
-from gesture_jax.transforms.sampling import Cloud, Track
+from gesture_jax.transforms.keypoints import Keypoints
+from gesture_jax.transforms.modality import Features
+from gesture_jax.transforms.pixels import Pixels
+from gesture_jax.transforms.sampling import Cloud, Motion, Track, Vectors
 
-DEFAULT_FAMILY = {name: "tcn" if name in JOINT_MODALITIES else "pointnet" for name in paper.DEFAULT_FAMILY}
+DEFAULT_FAMILY: dict[str, str] = {}  # each modality gets the first family that can read it
+
+DEFAULT_SIZE = "auto"
 
 # Each half of the training subjects is scored by a network of the other: the two cost as much as the last.
 VALIDATION_FOLDS = 2
@@ -21,7 +25,6 @@ _SCHEDULE = Schedule(
     optimizer="adam", decay="cosine", learning_rate=5e-3, batch_size=32, epochs=80, min_steps=700,
     weight_decay=0.4, clip_norm=5.0, label_smoothing=0.1,
 )  # fmt: skip
-_CONTRAST = {"depth": 9, "flow": 3}  # 70 mm, and half a pixel
 
 
 def modalities(small: bool) -> Modalities:
@@ -39,13 +42,13 @@ def _sized(schedule: Schedule, small: bool) -> Schedule:
     return schedule if small else replace(schedule, learning_rate=3e-3, weight_decay=0.1, min_steps=1500)
 
 
-def pointnet(modality: str, small: bool) -> Recipe:
+def pointnet(modality: str, content: Pixels, small: bool) -> Recipe:
     cloud = Cloud(
         frames=32,
         size=64 if small else 128,
         points=32 if small else 128,
-        contrast=_CONTRAST.get(modality, 15),
-        values=modality != "person",
+        contrast=content.contrast,
+        values=not content.shows_identity,
         test_views=8,
         time_jitter=0.15,
         stretch=0.15,
@@ -58,7 +61,7 @@ def pointnet(modality: str, small: bool) -> Recipe:
     )
 
 
-def tcn(modality: str, small: bool) -> Recipe:
+def tcn(modality: str, content: Keypoints, small: bool) -> Recipe:
     track = Track(
         frames=32 if small else 64,
         time_jitter=0.15,
@@ -74,4 +77,30 @@ def tcn(modality: str, small: bool) -> Recipe:
     )
 
 
-FAMILIES = {"pointnet": pointnet, "tcn": tcn} | paper.FAMILIES
+def geometric(modality: str, content: Keypoints, small: bool) -> Recipe:
+    motion = Motion(
+        frames=32, time_jitter=0.15, degrees=20.0, stretch=0.15, reach=0.35, offset=0.2, shift=0.1
+    )
+    schedule = replace(_SCHEDULE, weight_decay=0.7)
+    network = "geometric_small" if small else "geometric"
+    return Recipe(
+        modality=modality, network=network, sampling=motion, mirror=True, dropout=0.3, train=schedule
+    )
+
+
+def stgcn(modality: str, content: Keypoints, small: bool) -> Recipe:
+    return replace(geometric(modality, content, small), network="stgcn_small" if small else "stgcn")
+
+
+def vectors(modality: str, content: Features, small: bool) -> Recipe:
+    sampling = Vectors(frames=32, time_jitter=0.15, offset=0.1)
+    return Recipe(modality=modality, network="tcn_small", sampling=sampling, dropout=0.3, train=_SCHEDULE)
+
+
+FAMILIES = {
+    "pointnet": Family(Pixels, pointnet),
+    "geometric": Family(Keypoints, geometric),
+    "stgcn": Family(Keypoints, stgcn),
+    "tcn": Family(Keypoints, tcn),
+    "vectors": Family(Features, vectors),
+} | paper.FAMILIES

@@ -8,10 +8,15 @@ from gesture_jax.modalities.flow import Flow
 from gesture_jax.modalities.rgb import Rgb
 from gesture_jax.modalities.saliency import Saliency
 from gesture_jax.modalities.target_person import Person
-from gesture_jax.recipes.recipe import Recipe
+from gesture_jax.recipes.recipe import Family, Recipe
 from gesture_jax.training.schedule import Schedule
+from gesture_jax.transforms.keypoints import Keypoints
+from gesture_jax.transforms.pixels import Pixels
 from gesture_jax.transforms.sampling import Snippets, Track, Volume
 
+STREAMS = ("rgb", "flow", "depth", "saliency", "person", "parts", "pose", "skeleton")  # the papers' own
+
+# The papers' choices. Any other modality gets the first family that can read it.
 DEFAULT_FAMILY = {
     "rgb": "inception",
     "flow": "inception",
@@ -19,10 +24,9 @@ DEFAULT_FAMILY = {
     "saliency": "c3d",
     "person": "resnext",
     "parts": "resnext",
-    "pose": "lstm",
-    "skeleton": "lstm",
 }
 
+DEFAULT_SIZE = "full"
 VALIDATION_FOLDS = 1
 
 _SMALL = Schedule(
@@ -44,7 +48,7 @@ def modalities(small: bool) -> Modalities:
     )
 
 
-def inception(modality: str, small: bool) -> Recipe:
+def inception(modality: str, content: Pixels, small: bool) -> Recipe:
     """Paper 1's 2SCVN. What it leaves open comes from Temporal Segment Networks, on which it was built."""
     flow = modality == "flow"
     stack = 5 if flow else 1
@@ -55,6 +59,7 @@ def inception(modality: str, small: bool) -> Recipe:
         return Recipe(
             modality=modality, network="inception_small", sampling=sampling, train=_SMALL, dropout=0.3
         )
+    rate = 0.005 if flow else 0.001
     scales = (1, 0.875, 0.75) if flow else (1, 0.875, 0.75, 0.66)
     return Recipe(
         modality=modality,
@@ -67,14 +72,16 @@ def inception(modality: str, small: bool) -> Recipe:
         dropout=0.7 if flow else 0.8,
         pretrained="timm/inception_v3.tv_in1k",
         paper_pretrained="ImageNet",
+        fine_tuning_rate=rate,
+        from_scratch_rate=0.01,
         train=Schedule(
-            optimizer="sgd", decay="step", learning_rate=0.005 if flow else 0.001, batch_size=128, passes=16,
+            optimizer="sgd", decay="step", learning_rate=rate, batch_size=128, passes=16,
             epochs=21.4, min_steps=1000, weight_decay=5e-4, clip_norm=20.0 if flow else 40.0,
         ),
     )  # fmt: skip
 
 
-def c3d(modality: str, small: bool) -> Recipe:
+def c3d(modality: str, content: Pixels, small: bool) -> Recipe:
     """Paper 1's 3DDSN, which counts depth twice as much as saliency."""
     weight = 0.5 if modality == "saliency" else 1.0
     if small:
@@ -90,14 +97,16 @@ def c3d(modality: str, small: bool) -> Recipe:
         weight=weight,
         dropout=0.5,
         paper_pretrained="Sports-1M",
+        fine_tuning_rate=1e-4,
+        from_scratch_rate=3e-3,
         train=Schedule(
-            optimizer="sgd", decay="step", learning_rate=1e-4, batch_size=30, passes=10, epochs=16.7,
+            optimizer="sgd", decay="step", learning_rate=3e-3, batch_size=30, passes=10, epochs=16.7,
             min_steps=2000, weight_decay=5e-4, clip_norm=40.0,
         ),
     )  # fmt: skip
 
 
-def resnext(modality: str, small: bool) -> Recipe:
+def resnext(modality: str, content: Pixels, small: bool) -> Recipe:
     """Paper 2's 3D ResNeXt-101."""
     if small:
         schedule = replace(_SMALL, learning_rate=5e-3, min_steps=500)
@@ -111,14 +120,16 @@ def resnext(modality: str, small: bool) -> Recipe:
         mirror=True,
         dropout=0.0,
         paper_pretrained="UCF101",
+        fine_tuning_rate=1e-4,
+        from_scratch_rate=1e-3,
         train=Schedule(
-            optimizer="adam", decay="plateau", learning_rate=1e-4, batch_size=16, epochs=40, min_steps=2000,
+            optimizer="adam", decay="plateau", learning_rate=1e-3, batch_size=16, epochs=40, min_steps=2000,
             weight_decay=0.01,
         ),
     )  # fmt: skip
 
 
-def lstm(modality: str, small: bool) -> Recipe:
+def lstm(modality: str, content: Keypoints, small: bool) -> Recipe:
     """Paper 2's LSTM on joint positions."""
     track = Track(
         frames=32, time_jitter=0.15, degrees=20.0, stretch=0.15, reach=0.35, offset=0.1, centring=0.8
@@ -135,4 +146,9 @@ def lstm(modality: str, small: bool) -> Recipe:
     return Recipe(modality=modality, network="lstm", sampling=track, train=schedule, dropout=0.3)
 
 
-FAMILIES = {"inception": inception, "c3d": c3d, "resnext": resnext, "lstm": lstm}
+FAMILIES = {
+    "inception": Family(Pixels, inception),
+    "c3d": Family(Pixels, c3d),
+    "resnext": Family(Pixels, resnext),
+    "lstm": Family(Keypoints, lstm),
+}

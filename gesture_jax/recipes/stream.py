@@ -1,38 +1,24 @@
 """A stream: one modality, the way it is sampled, and the network that reads it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Literal
 
 import jax
-import jax.numpy as jnp
 from pydantic import Field
 
 from gesture_jax.evaluation.fusers import Member
-from gesture_jax.modalities.catalogue import MODALITIES, Modalities
+from gesture_jax.modalities.catalogue import Modalities
 from gesture_jax.models.backend import portable
-from gesture_jax.models.classifier import Classifier
-from gesture_jax.models.registry import NETWORKS
+from gesture_jax.models.classifier import Classifier, compute_dtype
+from gesture_jax.models.registry import NETWORKS, can_read, make_network
 from gesture_jax.runtime.limits import Positive
 from gesture_jax.transforms.sampler import Sampler, mirror_classes
-from gesture_jax.transforms.sampling import Sampling
+from gesture_jax.transforms.sampling import AnySampling
 
 Dtype = Literal["auto", "float32", "bfloat16"]
 StreamName = Annotated[str, Field(pattern=r"^\w+$")]  # it names files
-
-JOINT_MODALITIES = ("pose", "skeleton")
-
-
-def sampling_kind(network: str) -> str:
-    """The kind of input that a network takes."""
-    kinds = {"inception": "snippets", "pointnet": "cloud", "lstm": "track", "tcn": "track"}
-    return kinds.get(network.split("_")[0], "volume")
-
-
-def _check_choice(name: str, value: str, choices: Iterable[str]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} cannot be {value!r} here; choose from {', '.join(choices)}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,16 +27,18 @@ class Stream:
 
     modality: str
     network: str
-    sampling: Annotated[Sampling, Field(discriminator="kind")]
+    sampling: AnySampling
     mirror: bool = False  # in training and in voting, where the dataset says how its classes mirror
     vote: Literal["mean", "max"] = "mean"
     weight: Positive = 1.0  # in the fusions with fixed weights
 
     def __post_init__(self) -> None:
         kind = self.sampling.kind
-        fitting = [name for name in MODALITIES if (name in JOINT_MODALITIES) == (kind == "track")]
-        _check_choice("modality", self.modality, fitting)
-        _check_choice("network", self.network, [name for name in NETWORKS if sampling_kind(name) == kind])
+        if not isinstance(Modalities().content(self.modality), self.sampling.reads):
+            raise ValueError(f"the sampling {kind} cannot read the modality {self.modality}")
+        if not can_read(self.network, kind):
+            fitting = ", ".join(name for name in NETWORKS if can_read(name, kind))
+            raise ValueError(f"network cannot be {self.network!r} here; choose from {fitting}")
 
     def member(self, name: str) -> Member:
         return Member(name, self.weight, self.vote)
@@ -69,14 +57,13 @@ class Stream:
     def variable_shapes(self, modalities: Modalities, classes: int) -> dict[str, Any]:
         """The shapes of the classifier's variables, found without computing any."""
         example = self.example(modalities)
-        init = partial(self.classifier(classes, "float32").init, train=False)
+        init = partial(self.classifier(modalities, classes, "float32").init, train=False)
         with portable(True):  # loads no kernels
             return jax.eval_shape(init, jax.random.key(0), example.update(shape=(1, *example.shape)))
 
-    def classifier(self, classes: int, dtype: Dtype, dropout: float = 0.0, **options: Any) -> Classifier:
-        if dtype == "auto":
-            dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
-        network = NETWORKS[self.network](
-            num_classes=classes, dropout=dropout, dtype=jnp.dtype(dtype), **options
-        )
-        return Classifier(network)
+    def classifier(
+        self, modalities: Modalities, classes: int, dtype: Dtype, dropout: float = 0.0, **options: Any
+    ) -> Classifier:
+        options |= modalities.content(self.modality).network_options
+        options |= {"num_classes": classes, "dropout": dropout, "dtype": compute_dtype(dtype)}
+        return Classifier(make_network(self.network, **options))

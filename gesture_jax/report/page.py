@@ -10,8 +10,9 @@ from gesture_jax.evaluation.metrics import confusion, top_classes
 from gesture_jax.evaluation.predictions import Predictions
 from gesture_jax.formats.encoding import JPEG
 from gesture_jax.report import figures, table
-from gesture_jax.report.pictures import Picture, film_strip
+from gesture_jax.report.pictures import film_strip
 from gesture_jax.report.templates import template
+from gesture_jax.transforms.modality import Modality, Picture
 from gesture_jax.transforms.sampling import Frames
 
 EXAMPLES = 8
@@ -38,7 +39,7 @@ def render_report(
     predictions: Predictions,
     labels: np.ndarray,
     histories: Mapping[str, Mapping[str, Any]],
-    content: str,
+    content: Modality,
     frames_of: Callable[[str], Frames | None],
 ) -> str:
     """`histories` are by stream, then by unit. `frames_of` gives a clip's frames, which hold `content`."""

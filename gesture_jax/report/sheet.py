@@ -7,16 +7,20 @@ import av
 import cv2
 import numpy as np
 
-from gesture_jax.errors import ClipError
+from gesture_jax.errors import ClipError, UserError
 from gesture_jax.formats.readers import READERS
 from gesture_jax.formats.video import Video
 from gesture_jax.modalities.catalogue import Modalities
-from gesture_jax.modalities.person.target import Target, target_frames
+from gesture_jax.modalities.hands.producer import HOLISTIC, in_picture
+from gesture_jax.modalities.person.target import person_modalities
 from gesture_jax.modalities.producer import Inputs, Source
-from gesture_jax.modalities.target_person import Person
-from gesture_jax.report.pictures import Picture, draw_frames, draw_skeleton
+from gesture_jax.modalities.target_person import EXTRACTION_SIDE, Person
 from gesture_jax.runtime.paths import atomic
 from gesture_jax.transforms.body import LAYOUTS
+from gesture_jax.transforms.keypoints import draw_skeleton
+from gesture_jax.transforms.modality import Picture
+from gesture_jax.transforms.pixels import Pixels
+from gesture_jax.transforms.spatial import Box, crop
 from gesture_jax.transforms.temporal import nearest
 
 log = logging.getLogger(__name__)
@@ -29,35 +33,47 @@ FPS = 15
 Panels = dict[str, Video]  # all of one length
 
 
-def _marked(pictures: Video, target: Target) -> Video:
-    scale = HEIGHT / target.parts.shape[1]
-    for frame in np.flatnonzero(target.found):
-        draw_skeleton(pictures[frame], target.pixels[frame] * scale, LAYOUTS["h36m"])
-    return pictures
-
-
-def _person_panels(modalities: Modalities, inputs: Inputs) -> Panels:
+def _person_panels(person: Person, inputs: Inputs) -> Panels:
     """Black while the target is away."""
-    video, target = loaded = modalities.person.extract(modalities.person.load(inputs))
-    panels = {"rgb": _marked(draw_frames(video, "rgb", HEIGHT), target)}
-    for name, frames in modalities.person.compute(loaded).items():
-        panels[name] = np.zeros((len(video), HEIGHT, HEIGHT, 3), np.uint8)
-        panels[name][target_frames(target)] = draw_frames(frames, modalities.content(name), HEIGHT)
-    return panels
+    video, target = person.extract(person.load(inputs))
+    panels = {"rgb": Pixels().draw(video, HEIGHT)}
+    for frame in np.flatnonzero(target.found):
+        draw_skeleton(panels["rgb"][frame], target.pixels[frame] * HEIGHT / video.shape[1], LAYOUTS["h36m"])
+    made = person_modalities(video, target, HEIGHT, keep_gaps=True)
+    return panels | {name: person.modalities[name].draw(frames, HEIGHT) for name, frames in made.items()}
+
+
+def _hands_panel(modalities: Modalities, inputs: Inputs) -> Video:
+    """The landmarks on the part of the picture in which they move."""
+    video, points = inputs["video"].read(EXTRACTION_SIDE), in_picture(modalities.hands.load(inputs))[..., :2]
+    points = np.where(((points >= 0) & (points < video.shape[2:0:-1])).all(-1, keepdims=True), points, np.nan)
+    low, high = np.nanmin(points, axis=(0, 1)), np.nanmax(points, axis=(0, 1))
+    side = int(1.15 * (high - low).max()) + 1
+    left, top = corner = ((low + high - side) // 2).astype(int)
+    pictures = crop(video, Box(top, left, side, side), (HEIGHT, HEIGHT), cv2.INTER_AREA)
+    for picture, frame in zip(pictures, points, strict=True):
+        draw_skeleton(picture, (frame - corner) * HEIGHT / side, HOLISTIC)
+    return pictures
 
 
 def draw_panels(clip: Path, depth: Path | None, person_weights: str, extractor: str = "") -> Panels:
     paths = {"video": clip, "depth": depth}
     inputs = {name: Source.file(path, READERS[name]) for name, path in paths.items() if path}
-    modalities = Modalities(person=Person(HEIGHT, person_weights, extractor))
+    modalities = Modalities(person=Person(extractor=extractor)).complete().with_weights(person_weights)
     panels = {}
     for name in ("rgb", "flow", "saliency", "depth"):
         if (producer := modalities.producer(name)).needs in inputs:
-            panels[name] = draw_frames(producer.compute(producer.load(inputs))[name], name, HEIGHT)
+            panels[name] = producer.modalities[name].draw(
+                producer.compute(producer.load(inputs))[name], HEIGHT
+            )
     try:
-        panels |= _person_panels(modalities, inputs)
+        panels |= _person_panels(modalities.person, inputs)
     except ClipError as error:
         log.warning("%s has no person, parts or pose: %s", clip.name, error)
+    try:
+        panels["hands"] = _hands_panel(modalities, inputs)
+    except UserError as error:  # also where a folder of weights holds only the body's networks
+        log.warning("%s has no hands: %s", clip.name, error)
     return {name: _retime(frames, len(panels["rgb"])) for name, frames in panels.items()}
 
 

@@ -1,5 +1,6 @@
 """The objects that configs and saved models know by name: ours, the caller's, and other packages'."""
 
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
@@ -16,6 +17,10 @@ def _load_installed() -> None:
 class Unregistered(ValueError):
     """A name stands for nothing in this process."""
 
+    def __init__(self, kind: str, name: str, choices: Iterable[str]) -> None:
+        super().__init__(f"there is no {kind} {name!r}; choose from {', '.join(choices)}")
+        self.kind, self.name = kind, name
+
 
 class Registry[T](dict[str, T]):
     """A name is only ever looked up. Nothing is imported because a file names it."""
@@ -28,7 +33,7 @@ class Registry[T](dict[str, T]):
         _load_installed()
         if name in self:
             return self[name]
-        raise Unregistered(f"there is no {self.kind} {name!r}; choose from {', '.join(self)}")
+        raise Unregistered(self.kind, name, self)
 
     def complete(self) -> "Registry[T]":
         """With the objects of all installed packages."""

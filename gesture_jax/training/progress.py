@@ -90,12 +90,12 @@ class Progress:
         self._active = hosts.is_first()
         if not self._active:
             return
-        from tensorboardX import SummaryWriter  # slow to import, and a finished run does without
+        from gesture_jax.training.events import Events  # slow to import, and a finished run does without
 
         self._folder, self._batch_size = folder, batch_size
         # Steps after the checkpoint are about to run again.
         self._history = [row for row in read_history(folder) if row["step"] <= first_step]
-        self._writer = SummaryWriter(str(folder / "tensorboard"), purge_step=first_step + 1, flush_secs=10)
+        self._writer = Events(folder / "tensorboard", first_step + 1)
         self._title, self._steps, self._first_step = title, steps, first_step
         self._bar = _shared_bar.get() or _Bar({title: steps})
         self._bar.show(title, steps - first_step)

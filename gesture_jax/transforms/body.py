@@ -37,7 +37,7 @@ def _limb(side: str, base: str, *joints: str) -> dict[str, str]:
     return _chain(base, *(f"{side}_{joint}" for joint in joints))
 
 
-def _pairs(**parents: str) -> dict[str, str]:
+def pairs(**parents: str) -> dict[str, str]:
     """Each joint on the left, then on the right. A parent that is among them is on the same side."""
     return {
         f"{side}_{joint}": f"{side}_{parent}" if parent in parents else parent
@@ -106,7 +106,7 @@ LAYOUTS = Registry[Layout](
     Layout.of(
         "coco17",
         nose="nose",
-        **_pairs(
+        **pairs(
             eye="nose",
             ear="eye",
             shoulder="nose",
@@ -124,7 +124,7 @@ LAYOUTS = Registry[Layout](
         **_limb("right", "nose", "eye_inner", "eye", "eye_outer"),
         left_ear="left_eye_outer",
         right_ear="right_eye_outer",
-        **_pairs(
+        **pairs(
             mouth="nose",
             shoulder="nose",
             elbow="shoulder",

@@ -1,5 +1,7 @@
 """A layout: which joints a skeleton has, how they connect, and what is given for each."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -43,7 +45,7 @@ class Layout:
             raise ValueError("the parents of a layout's joints form a circle; make the root its own parent")
 
     @classmethod
-    def of(cls, name: str = "", /, **parents: str) -> "Layout":
+    def of(cls, name: str = "", /, **parents: str) -> Layout:
         """From each joint's name and its parent's, in the stored order."""
         joints = tuple(parents)
         if unknown := set(parents.values()) - set(joints):
@@ -51,7 +53,7 @@ class Layout:
         return cls(joints, tuple(map(joints.index, parents.values())), name=name)
 
     @classmethod
-    def read(cls, path: Path) -> "Layout":
+    def read(cls, path: Path) -> Layout:
         """From a JSON object that maps each joint to its parent, which is null for the root."""
         try:
             parents = json.loads(path.read_bytes())
@@ -77,7 +79,7 @@ class Layout:
     def twins(self) -> list[int]:
         return other_side(self.joints)
 
-    def joined(self) -> "Layout":
+    def joined(self) -> Layout:
         """All people as one skeleton, with a tree for each."""
         if self.people == 1:
             return self

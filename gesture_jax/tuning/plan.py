@@ -13,9 +13,14 @@ from gesture_jax.tuning.spaces import load_space
 
 def make_plan(job: SweepSpec) -> Plan:
     space, start = load_space(job.config, job.overrides, job.space)
-    settings = load_settings(job.config, job.overrides)
+    given = load_settings(job.config, job.overrides)
+    settings, listing = sharing.fitted(given, anew=True)
+    unsuited = tuple(f"streams.{name}." for name in given.streams.keys() - settings.streams.keys())
+    space = {key: values for key, values in space.items() if not key.startswith(unsuited)}
+    if not space:
+        raise UserError(f"The space {job.space} varies none of the streams {'+'.join(settings.streams)}.")
     check_networks(settings)
-    dataset = sharing.dataset(settings, anew=True)
+    dataset = sharing.dataset(settings, listing, anew=True)
     folds = make_folds(settings, dataset)
     fold = folds[0]
     parts = validation_parts(settings, fold.name, fold.train, fold.validation)
@@ -35,9 +40,9 @@ def make_plan(job: SweepSpec) -> Plan:
     return Plan(
         job=job,
         space=space,
-        start=start,
+        start={key: start[key] for key in space},
         seed=settings.seed,
-        settings=deciding(settings) | {"the data": data_digest(dataset, folds, dataset.all_classes)},
+        settings=deciding(given) | {"the data": data_digest(dataset, folds, dataset.all_classes)},
         heading=f"Sweep of {'+'.join(settings.streams)} on {dataset.builder.name}: {clips} validation clips",
         notes=notes,
     )

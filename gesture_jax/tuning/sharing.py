@@ -9,26 +9,40 @@ from dataclasses import replace
 from pathlib import Path
 
 from gesture_jax.data.clip import Clip
-from gesture_jax.data.dataset import Dataset
-from gesture_jax.experiment.settings import Settings
+from gesture_jax.data.dataset import Dataset, Listing
+from gesture_jax.experiment.fitting import fit_settings
+from gesture_jax.experiment.settings import Data, Settings
 from gesture_jax.experiment.unit import Unit
-from gesture_jax.experiment.workdir import deciding
+from gesture_jax.experiment.workdir import FORMAT_VERSION, Deciding, deciding
 from gesture_jax.runtime import paths
 from gesture_jax.training.loop import WEIGHTS
 
 _FILES = ("history.json", WEIGHTS, "validation_scores.npz")
 
 _opened: dict[str, Dataset] = {}  # only the latest
+_listed: dict[Data, tuple[Listing, Deciding]] = {}
 
 
-def dataset(settings: Settings, anew: bool = False) -> Dataset:
+def fitted(settings: Settings, anew: bool = False) -> tuple[Settings, Listing]:
+    """The clips are listed once, and the streams that suit them are chosen once."""
+    if anew or settings.data not in _listed:
+        listing = settings.data.list_clips()
+        _listed.clear()
+        _listed[settings.data] = listing, deciding(fit_settings(settings, listing.clips))
+    listing, choices = _listed[settings.data]
+    return fit_settings(
+        settings, listing.clips, {"format_version": FORMAT_VERSION, "settings": choices}
+    ), listing
+
+
+def dataset(settings: Settings, listing: Listing | None = None, anew: bool = False) -> Dataset:
     """Opening one looks at every recording, which in a bucket takes longer than many a trial."""
     key = repr(
         [settings.data, settings.modalities, [recipe.modality for recipe in settings.streams.values()]]
     )
     if anew or key not in _opened:
         _opened.clear()
-        _opened[key] = settings.build()
+        _opened[key] = settings.build(listing)
     return _opened[key]
 
 

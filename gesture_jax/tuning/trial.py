@@ -68,9 +68,11 @@ class TrialRun:
         trial, job = self._trial, self._job
         if trial.state != "unfinished":
             return
-        settings = load_settings(job.config, job.overrides | as_overrides(trial.params))
+        settings, listing = sharing.fitted(
+            load_settings(job.config, job.overrides | as_overrides(trial.params))
+        )
         folder = records.trial_folder(self._workdir, trial.number)
-        with open_experiment(settings, paths.shown(folder), sharing.dataset) as (context, folds):
+        with open_experiment(settings, paths.shown(folder), sharing.dataset, listing) as (context, folds):
             try:
                 self._validate(context, folds[0])
                 trial.state = "complete"

@@ -104,7 +104,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("number", type=int)
     args = parser.parse_args(argv)
     os.dup2(1, 2)  # the controller keeps standard output as this worker's log
-    cli.search_current_folder_last()
+    cli.run_plugins([])
     cli.keep_freed_memory()
     with job.running():
         cli.keep_compiled_programs()

@@ -14,9 +14,10 @@ from gesture_jax.experiment.extractors.task import Assessment, Draw, Example, Ex
 from gesture_jax.modalities.learned import stages
 from gesture_jax.modalities.learned.networks import Trained
 from gesture_jax.modalities.learned.stages import Mask, Points, from_box, person_box, to_box
-from gesture_jax.report.pictures import Picture, draw_skeleton
 from gesture_jax.training.extractor_losses import HeatMaps
 from gesture_jax.transforms.body import LAYOUTS
+from gesture_jax.transforms.keypoints import draw_skeleton
+from gesture_jax.transforms.modality import Picture
 from gesture_jax.transforms.spatial import Box
 
 NEAR = 0.2  # torso lengths within which a joint counts as found

@@ -13,11 +13,13 @@ from gesture_jax.experiment.extractors.cameras import FOCAL_PX, Cameras, as_h36m
 from gesture_jax.experiment.extractors.task import Assessment, Draw, Example, ExtractorTask, shown, spread
 from gesture_jax.modalities.learned.networks import Trained
 from gesture_jax.modalities.learned.stages import Points, lift, lifter_input, placement, windows_around
-from gesture_jax.report.pictures import Picture, draw_frames
 from gesture_jax.runtime.limits import Amount, Count, Positive, Share
 from gesture_jax.training.extractor_losses import Lifting
 from gesture_jax.training.loop import Variables
+from gesture_jax.transforms.body import LAYOUTS
 from gesture_jax.transforms.joints import Joints
+from gesture_jax.transforms.keypoints import Keypoints
+from gesture_jax.transforms.modality import Picture
 
 TEST_NOISE_PX = 5
 BASELINE_CLIPS = 1000
@@ -137,4 +139,4 @@ def fit_ridge(clips: Sequence[Joints], size: int) -> Lifter:
 def _beside(joints: Joints, lifter: Lifter) -> Picture:
     """The middle frame from the side, where all that the lifter adds shows."""
     poses = np.stack([_from_pelvis(joints), lifter(project(joints))])[:, len(joints) // 2]
-    return np.hstack(list(draw_frames(poses[..., ::-1], "h36m", 160)))
+    return np.hstack(list(Keypoints(LAYOUTS["h36m"]).draw(poses[..., ::-1], 160)))

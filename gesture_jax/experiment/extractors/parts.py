@@ -14,11 +14,11 @@ from gesture_jax.experiment.extractors.pictures import Pictures, recolour, view
 from gesture_jax.experiment.extractors.task import Assessment, Draw, Example, ExtractorTask, shown, spread
 from gesture_jax.modalities.learned.networks import Trained
 from gesture_jax.modalities.learned.stages import Masks, person_box, segment
-from gesture_jax.report.pictures import Picture
 from gesture_jax.runtime.limits import Amount, Count
 from gesture_jax.training.extractor_losses import Segmentation
 from gesture_jax.training.loop import Variables
 from gesture_jax.transforms.body import PALETTE, PARTS
+from gesture_jax.transforms.modality import Picture
 from gesture_jax.transforms.spatial import Box, crop
 
 ANYWHERE = 0.2  # the share of patches that are not placed on the person

@@ -8,8 +8,8 @@ from jaxtyping import Bool, Float, UInt8
 
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.modalities.learned.stages import Points, mirrored, to_box, torso_lengths
+from gesture_jax.modalities.target_person import PartPixels
 from gesture_jax.transforms.body import LAYOUTS, PARTS
-from gesture_jax.transforms.pixels import PIXELS
 from gesture_jax.transforms.spatial import Box, crop
 
 MOVED = 0.5  # torso lengths; a wrist this far from its place in the first frame has left its resting place
@@ -73,7 +73,7 @@ def view(
     if rng.random() < 0.5:
         return Picture(frame, mask, joints)
     return Picture(
-        frame[:, ::-1], PIXELS["parts"].mirror(mask[None])[0], mirrored(joints) + np.array([width - 1, 0])
+        frame[:, ::-1], PartPixels().mirror(mask[None])[0], mirrored(joints) + np.array([width - 1, 0])
     )
 
 

@@ -1,7 +1,7 @@
 """The settings of an experiment that trains one extractor network."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any, ClassVar
 
 from annotated_types import Interval
@@ -19,11 +19,6 @@ from gesture_jax.modalities.skeleton import Skeleton
 from gesture_jax.recipes.stream import Dtype
 from gesture_jax.runtime.limits import Count
 from gesture_jax.training.schedule import Schedule
-
-
-@dataclass(frozen=True)
-class _Producers(Modalities):
-    labelled: Labelled = field(default_factory=Labelled)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +48,7 @@ class ExtractorSettings:
         return values
 
     def build(self) -> Dataset:
-        producers = _Producers(skeleton=self.skeleton, labelled=self.labelled)
+        producers = Modalities(skeleton=self.skeleton, labelled=self.labelled)
         return self.data.build(producers, self.extractor.modalities)
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from gesture_jax.data.dataset import Dataset
 from gesture_jax.modalities.learned.files import Model
 from gesture_jax.modalities.learned.networks import Design, Trained
-from gesture_jax.report.pictures import Picture
 from gesture_jax.training.loop import Variables
 from gesture_jax.training.step import Batch, Metrics
+from gesture_jax.transforms.modality import Picture
 
 Example = dict[str, np.ndarray]
 Draw = Callable[[str, np.random.Generator], Example]  # from a clip's id

@@ -12,6 +12,10 @@ from gesture_jax.formats.video import shrunk
 from gesture_jax.inference.inputs import as_source
 from gesture_jax.inference.live.footage import Timed
 from gesture_jax.modalities.catalogue import Modalities
+from gesture_jax.modalities.hands.clip import to_landmarks
+from gesture_jax.modalities.hands.hand import Hand, Pair
+from gesture_jax.modalities.hands.producer import Hands
+from gesture_jax.modalities.hands.tracker import HandTracker
 from gesture_jax.modalities.person.blazepose import BlazePose, to_pose, to_target
 from gesture_jax.modalities.person.sighting import ELBOWS, KNEES, NOSE, SHOULDERS, WRISTS, Frame, Sighting
 from gesture_jax.modalities.person.target import NOBODY
@@ -20,12 +24,14 @@ from gesture_jax.transforms.sampling import Frames
 
 LOOKBACK = 0.25  # seconds; a frame is compared with the one this long before
 JOINT_STEP = 0.025  # of the person's region; a joint that travels further has moved
+FINGER_STEP = 0.15  # likewise, of a hand's region
 RAISED = 8  # such steps; what a hand that comes into view is taken to have risen
 GREY_STEP = 12  # a pixel that changes by more has moved
 MOVED_SHARE = 0.001  # of the pixels
 IN_VIEW = 0.7  # the share of a window in which the person must be seen
 
 _WATCHED = [NOSE, *ELBOWS, *WRISTS, *KNEES]
+_FINGERTIPS = [4, 8, 12, 16, 20]
 
 WindowInputs = tuple[Inputs, Mapping[str, Frames]]  # the inputs, and the modalities that are ready
 
@@ -37,6 +43,7 @@ class Moment:
     posture: np.ndarray | None  # what the observer compares; None with nobody in view
     frame: Frame
     person: Sighting | None = None
+    hands: Pair = (None, None)
 
 
 class _Past:
@@ -76,20 +83,20 @@ class PictureObserver:
 class PersonObserver(PictureObserver):
     """Only the target's limbs count, relative to their shoulders: not bystanders, nor a shaking camera."""
 
-    def __init__(self, extractor: BlazePose, pose_only: bool) -> None:
-        self._extractor, self._pose_only = extractor, pose_only
+    def __init__(self, weights: str, pose_only: bool, hands: bool) -> None:
+        self._weights, self._pose_only, self._hands = weights, pose_only, hands
 
     def moments(self, frames: Iterable[Timed]) -> Iterator[Moment]:
-        follow, past = self._extractor.follower(), _Past()
+        follow, past = BlazePose(self._weights).follower(), _Past()
+        find_hands = HandTracker(self._weights) if self._hands else lambda *_: (None, None)
         for time, frame in frames:
-            if (person := follow(frame)) is None:
+            hands = find_hands(frame, person := follow(frame))
+            if not (person or any(hands)):
                 yield Moment(time, False, None, frame)
                 continue
-            joints = person.pixels[_WATCHED]
-            posture = (joints - person.pixels[SHOULDERS].mean(axis=0)) / (JOINT_STEP * person.region.side)
-            posture[((joints < 0) | (joints >= frame.shape[1::-1])).any(axis=1)] = np.nan  # a mere guess
+            posture = np.concatenate([_limbs(person, frame), *(_fingers(hand, person) for hand in hands)])
             steps = np.linalg.norm(posture - past.before(time, posture), axis=1)
-            yield Moment(time, bool((steps > 1).any()), posture, frame, person)
+            yield Moment(time, bool((steps > 1).any()), posture, frame, person, hands)
 
     def departure(self, rest: np.ndarray, posture: np.ndarray) -> float:
         """Only raising a limb counts: someone who lowers one has come to rest."""
@@ -97,19 +104,44 @@ class PersonObserver(PictureObserver):
         return float(np.nanmax(np.where(came_into_view, RAISED, rest[:, 1] - posture[:, 1]), initial=0))
 
     def clip(self, window: Sequence[Moment]) -> WindowInputs:
-        track = {index: moment.person for index, moment in enumerate(window) if moment.person}
-        if len(track) < IN_VIEW * len(window):
+        if sum(moment.posture is not None for moment in window) < IN_VIEW * len(window):
             raise ClipError(NOBODY)
-        inputs, _ = super().clip(window)
-        if self._pose_only:  # body parts would cost more than all else
-            return inputs, {"pose": to_pose(track)}
-        height, width, _ = window[0].frame.shape
-        return {**inputs, "target": Source(lambda: to_target(track, len(window), height, width), "track")}, {}
+        bodies, (height, width, _) = [moment.person for moment in window], window[0].frame.shape
+        track = {index: person for index, person in enumerate(bodies) if person}
+        inputs = {
+            **super().clip(window)[0],
+            "target": Source(lambda: to_target(track, len(window), height, width), "track")
+            if track
+            else Source.unusable(NOBODY),
+            "landmarks": Source(lambda: to_landmarks([moment.hands for moment in window], bodies), "track"),
+        }
+        # Body parts would cost more than all else.
+        return inputs, {
+            "pose": to_pose(track, len(window), keep_gaps=True)
+        } if self._pose_only and track else {}
+
+
+def _limbs(person: Sighting | None, frame: Frame) -> np.ndarray:
+    """In steps from the shoulders; NaN outside the picture, where the network only guesses."""
+    if not person:
+        return np.full((len(_WATCHED), 2), np.nan)
+    joints = person.pixels[_WATCHED]
+    places = (joints - person.pixels[SHOULDERS].mean(axis=0)) / (JOINT_STEP * person.region.side)
+    return np.where(((joints < 0) | (joints >= frame.shape[1::-1])).any(axis=1)[:, None], np.nan, places)
+
+
+def _fingers(hand: Hand | None, person: Sighting | None) -> np.ndarray:
+    """In steps from the wrist or, without a body to show how the wrist moves, from the picture's corner."""
+    if not hand:
+        return np.full((len(_FINGERTIPS), 2), np.nan)
+    return (hand.points[_FINGERTIPS] - (hand.points[0] if person else 0)) / (FINGER_STEP * hand.region.side)
 
 
 def observer_for(wanted: Collection[str], modalities: Modalities) -> PictureObserver:
     """The observer that suits a model whose streams read the `wanted` modalities."""
-    of_person = set(wanted) & set(modalities.person.codecs)
-    if not of_person or modalities.person.extractor:  # a trained extractor takes whole clips
+    person = modalities.person
+    of_person = set(wanted) & set(person.modalities)
+    hands = [producer for producer in modalities.making(wanted).values() if isinstance(producer, Hands)]
+    if not (of_person or hands) or person.extractor:  # a trained extractor takes whole clips
         return PictureObserver()
-    return PersonObserver(BlazePose(modalities.person.weights), pose_only=of_person == {"pose"})
+    return PersonObserver((hands or [person])[0].weights, pose_only=of_person == {"pose"}, hands=bool(hands))

@@ -14,7 +14,6 @@ from gesture_jax.inference.portable.programs import Exportable, fusion_program, 
 from gesture_jax.inference.portable.stablehlo import to_stablehlo
 from gesture_jax.inference.saved_model import SavedModel
 from gesture_jax.runtime.paths import atomic, write_text
-from gesture_jax.transforms.body import LAYOUTS, PALETTE
 
 log = logging.getLogger(__name__)
 
@@ -65,13 +64,8 @@ def _usage(manifest: Manifest, name: str) -> dict[str, Any]:
         "modality": stream.modality,
         "settings": manifest.modalities.producer(stream.modality).settings,
         "sampling": asdict(stream.sampling),
+        **stream.sampling.describe(sampler.content),
     }
-    if sampler.content in LAYOUTS:
-        preprocessing |= asdict(LAYOUTS[sampler.content])
-    elif stream.modality == "parts":
-        preprocessing["palette"] = PALETTE.tolist()
-    elif stream.modality == "depth":
-        preprocessing["reach_mm"] = stream.sampling.depth_mm  # type: ignore[union-attr]
     return {
         "network": stream.network,
         "preprocessing": preprocessing,

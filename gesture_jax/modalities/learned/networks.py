@@ -8,7 +8,6 @@ from typing import Annotated, Any, ClassVar
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 from annotated_types import Interval
 from flax.traverse_util import flatten_dict
@@ -19,6 +18,7 @@ from gesture_jax.errors import UserError
 from gesture_jax.formats.weights import load_note, load_tree, save_tree
 from gesture_jax.modalities.learned.files import Model
 from gesture_jax.models import hourglass, pose3d, refinenet
+from gesture_jax.models.classifier import compute_dtype
 from gesture_jax.runtime.limits import Positive
 
 FORMAT_VERSION = 1
@@ -59,9 +59,7 @@ class Design:
             raise ValueError(f"the size of {self.network} is at most {pose3d.MAX_FRAMES} frames")
 
     def module(self, dtype: str = "auto", **options: Any) -> nn.Module:
-        if dtype == "auto":
-            dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
-        return NETWORKS[self.model][self.network](dtype=jnp.dtype(dtype), **options)
+        return NETWORKS[self.model][self.network](dtype=compute_dtype(dtype), **options)
 
     def shapes(self) -> dict[str, Any]:
         """The variables' shapes and types."""
