@@ -132,14 +132,13 @@ def run_fold(
 def _nested(context: Context, split: Split) -> bool:
     """Whether each fold trains further networks, on parts of its training clips, to fit its fusion.
 
-    That is not needed where the test scores calibrate the saved model, and either one stream leaves nothing
-    to weigh or the other folds' scores can weigh them. A benchmark's streams are never weighed that way:
-    the other folds' networks have trained on this fold's labels.
+    One stream leaves nothing to weigh, so there the test scores may calibrate the saved model. Several are
+    never weighed on the other folds' scores, since those networks have trained on this fold's labels.
     """
     settings = context.settings
     if not (split.trains_on_all and settings.refit) or any(fold.validation for fold in split.folds):
         return True
-    return len(settings.streams) > 1 and (len(split.folds) == 1 or context.dataset.builder.is_benchmark())
+    return len(settings.streams) > 1
 
 
 def run_folds(context: Context, split: Split) -> list[FoldRun]:
