@@ -2,6 +2,7 @@
 
 import gc
 import json
+import logging
 import weakref
 from types import SimpleNamespace
 
@@ -16,6 +17,7 @@ from data_builders.synthetic_scene import Scene
 from gesture_jax import Recognizer, predict
 from gesture_jax.errors import ClipError, UserError
 from gesture_jax.formats.video import read_video
+from gesture_jax.inference.inputs import as_inputs
 from gesture_jax.inference.live.footage import open_footage
 from gesture_jax.inference.live.observers import PersonObserver
 from gesture_jax.inference.live.rules import Rules
@@ -23,6 +25,7 @@ from gesture_jax.inference.live.spotting import spot
 from gesture_jax.inference.manifest import FORMAT_VERSION
 from gesture_jax.inference.recognizer import Prediction
 from gesture_jax.inference.saved_model import load_model
+from gesture_jax.modalities.hands.producer import Hands
 from gesture_jax.modalities.person.blazepose import BlazePose, to_pose
 from gesture_jax.modalities.person.target import person_modalities
 
@@ -47,7 +50,7 @@ def film(path):
 class ByDirection(Recognizer):
     """Labels a window by where the square goes, so that the tests depend on no training."""
 
-    def predict_inputs(self, inputs, ready=None):
+    def predict_inputs(self, inputs, ready=None, mirrored=False):
         first, *_, last = (np.nonzero(frame > 200)[1].mean() for frame in inputs["video"].read(120))
         label = "right" if last > first + 5 else "left" if last < first - 5 else "=other"
         return Prediction(label, 0.8, [(label, 0.8)], [])
@@ -176,12 +179,12 @@ def test_a_camera_is_watched_until_ctrl_c(recognizer, stored, tmp_path, monkeypa
 
 
 def test_the_person_observer_sees_the_gesture_and_gives_the_stored_pose():
-    scene, extractor = Scene(0, 1, "wave", 0), BlazePose()
+    scene = Scene(0, 1, "wave", 0)
     gesture = scene.video()
     # At rest the camera pans, which changes every pixel.
     panning = [np.roll(gesture[0], shift, axis=1) for shift in range(-10, 0)]
     video = [*panning, *gesture, *[gesture[-1]] * 10]
-    observer, windows = PersonObserver(extractor, pose_only=False), []
+    observer, windows = PersonObserver("", pose_only=False, hands=False), []
     moments = observer.moments((index / RATE, frame) for index, frame in enumerate(video))
     events = spot(moments, observer.departure, lambda w: windows.append(w) or ("wave", 1), Rules())
     assert_events(events, [(1.1, 1 + len(gesture) / RATE, "wave")])
@@ -189,6 +192,29 @@ def test_the_person_observer_sees_the_gesture_and_gives_the_stored_pose():
     inputs, _ = observer.clip(windows[0])
     stored = person_modalities(inputs["video"].read(480), inputs["target"].read(), 32)["pose"]
     np.testing.assert_array_equal(to_pose({i: moment.person for i, moment in enumerate(windows[0])}), stored)
+
+
+def test_a_sign_is_one_window_with_the_hands_that_a_clip_gives(shared):
+    sign = read_video(shared / "wlasl100/accident/00634.mp4", 480)
+    observer, windows = PersonObserver("", pose_only=False, hands=True), []
+    moments = observer.moments((index / 30, frame) for index, frame in enumerate(sign))
+    assert (
+        len(list(spot(moments, observer.departure, lambda w: windows.append(w) or ("sign", 1), Rules()))) == 1
+    )
+    shown, producer = [round(moment.time * 30) for moment in windows[0]], Hands()
+    live = producer.compute(producer.load(observer.clip(windows[0])[0]))["hands"]
+    whole = producer.compute(producer.load(as_inputs(video=sign)))["hands"][shown]
+    assert np.isfinite(live + whole).sum() > 0.8 * np.isfinite(whole).sum()
+    assert np.nanmedian(np.abs(live - whole)) * 480 < 2  # pixels
+
+
+def test_footage_with_nobody_in_it_says_so(recognizer, monkeypatch, caplog):
+    monkeypatch.setattr(
+        "gesture_jax.inference.recognizer.observer_for", lambda *_: PersonObserver("", True, False)
+    )
+    monkeypatch.setattr(logging.getLogger("gesture_jax"), "propagate", True)
+    assert not list(recognizer.watch((index / RATE, np.zeros((48, 64, 3), np.uint8)) for index in range(3)))
+    assert "Nobody was found" in caplog.text
 
 
 def test_the_follower_keeps_to_the_middle_of_three_people(shared):

@@ -362,3 +362,7 @@ def test_real_videos_match_opencv(shared):
         with av.open(str(shared / name)) as container:
             expected = np.array([capture.read()[1] for _ in range(container.streams.video[0].frames)])
         assert_same_film(read_clip(shared / name), expected[..., ::-1], noise=2)
+
+
+def test_a_longer_data_track_is_no_sign_of_truncation(shared):
+    assert len(read_video(shared / "wlasl100/black/06477.mp4", 32)) == 23

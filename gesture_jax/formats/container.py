@@ -42,10 +42,11 @@ class Film:
 
     @property
     def stated_length(self) -> float:
-        """The seconds that the header promises, sound included. Some headers promise nothing."""
+        """The seconds that the header promises, for the film alone if it says. Some promise nothing."""
         if self._container.format.name == "avi":
             return self.stream.frames * float(self.stream.time_base or 0)
-        return (self._container.duration or 0) / av.time_base - max(self.origin, 0)
+        whole = (self._container.duration or 0) / av.time_base - max(self.origin, 0)
+        return min(whole, float((self.stream.duration or 0) * (self.stream.time_base or 0)) or whole)
 
     def packets(self, start: float = 0.0) -> Iterator[av.Packet]:
         """Those of every stream, from the film's last key frame before `start` or earlier."""

@@ -161,11 +161,19 @@ class Recognizer:
                 return None
             return None if result.label in quiet or result.confidence < rules.threshold else result.top[0]
 
+        def noting(moments: Iterable[Moment]) -> Iterator[Moment]:
+            seen = False
+            for moment in moments:
+                seen |= moment.posture is not None
+                yield moment
+            if not seen:
+                log.warning("Nobody was found in the footage, so it has no events.")
+
         with ExitStack() as stack:
             frames: Iterator[Timed] = stack.enter_context(closing(open_footage(footage)))
             if annotator := annotate and Annotator(Path(annotate).expanduser(), latency(rules)):
                 frames = stack.enter_context(closing(annotator)).record(frames)
-            for event in spot(observer.moments(frames), observer.departure, classify, rules):
+            for event in spot(noting(observer.moments(frames)), observer.departure, classify, rules):
                 if annotator:
                     annotator.add(event)
                 yield event

@@ -28,6 +28,7 @@ FINGER_STEP = 0.15  # likewise, of a hand's region
 RAISED = 8  # such steps; what a hand that comes into view is taken to have risen
 GREY_STEP = 12  # a pixel that changes by more has moved
 MOVED_SHARE = 0.001  # of the pixels
+CLOSE_UP_STRIDE = 6  # frames from one look for a body to the next, while hands are seen without one
 IN_VIEW = 0.7  # the share of a window in which the person must be seen
 
 _WATCHED = [NOSE, *ELBOWS, *WRISTS, *KNEES]
@@ -89,8 +90,11 @@ class PersonObserver(PictureObserver):
     def moments(self, frames: Iterable[Timed]) -> Iterator[Moment]:
         follow, past = BlazePose(self._weights).follower(), _Past()
         find_hands = HandTracker(self._weights) if self._hands else lambda *_: (None, None)
-        for time, frame in frames:
-            hands = find_hands(frame, person := follow(frame))
+        close_up = False
+        for number, (time, frame) in enumerate(frames):
+            person = None if close_up and number % CLOSE_UP_STRIDE else follow(frame)
+            hands = find_hands(frame, person)
+            close_up = any(hands) and not person
             if not (person or any(hands)):
                 yield Moment(time, False, None, frame)
                 continue

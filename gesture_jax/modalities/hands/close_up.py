@@ -1,18 +1,15 @@
 """Tells a close-up of a hand from a clip with a person, for whom the search is dear when there is none."""
 
-from functools import cache
-
 import numpy as np
 
 from gesture_jax.formats.video import Video
 from gesture_jax.modalities.hands.body import REAL, is_imagined
 from gesture_jax.modalities.hands.hand import Pair
 from gesture_jax.modalities.hands.two_way import track_hands
-from gesture_jax.modalities.person.networks import Detector, Landmarker
+from gesture_jax.modalities.person.blazepose import pose_networks
 from gesture_jax.modalities.person.search import tiles
 from gesture_jax.modalities.person.sighting import Frame, Sighting
 from gesture_jax.modalities.person.tracking import Sightings
-from gesture_jax.modalities.person.weights import DETECTOR, LANDMARKER, fetch_weights
 
 PROBES = (0.5, 0.1, 0.9)  # the frames in which to glance for a person, in shares of the clip
 PERSON = 0.6  # the confidence below which a glance shows nobody
@@ -35,14 +32,8 @@ def close_up_hands(video: Video, weights: str = "") -> list[Pair] | None:
 
 
 def _likeliest_body(frame: Frame, weights: str) -> Sighting | None:
-    detect, look = _pose_networks(weights)
+    detect, look = pose_networks(weights)
     (whole,) = tiles(frame.shape[0], frame.shape[1], zoom=1)
     detections = detect(frame, whole)
     body = look(frame, detections[0].region) if detections else None
     return body if body and body.confidence >= PERSON else None
-
-
-@cache
-def _pose_networks(weights: str) -> tuple[Detector, Landmarker]:
-    folder = fetch_weights(weights)
-    return Detector(folder / DETECTOR), Landmarker(folder / LANDMARKER)

@@ -29,15 +29,15 @@ class BlazePose:
 
     def track(self, video: Video) -> Sightings:
         """The target's 33 landmarks and mask in the frames where they are seen, not yet smoothed."""
-        return track_target(video, Search(*_networks(self.weights)), skip=self.skip)
+        return track_target(video, Search(*pose_networks(self.weights)), skip=self.skip)
 
     def follower(self) -> Follower:
         """For frames that come one at a time."""
-        return Follower(Search(*_networks(self.weights)))
+        return Follower(Search(*pose_networks(self.weights)))
 
 
 @cache
-def _networks(weights: str) -> tuple[Detector, Landmarker]:
+def pose_networks(weights: str) -> tuple[Detector, Landmarker]:
     folder = fetch_weights(weights)
     return Detector(folder / DETECTOR), Landmarker(folder / LANDMARKER)
 
