@@ -1,7 +1,10 @@
 """Multi-modal gesture recognition on JAX and Flax."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from gesture_jax.runtime.imports import SharedPackages
 
 if TYPE_CHECKING:
     from gesture_jax.api import Run, Stream, train
@@ -33,6 +36,9 @@ _MODULES = {
     "register": "recipes.plugins",
     "train": "api",
 }
+
+# Here, because a build's worker processes need it too.
+sys.meta_path.append(SharedPackages)
 
 
 def __getattr__(name: str) -> Any:

@@ -22,7 +22,7 @@ from gesture_jax.experiment.run import run_experiment
 from gesture_jax.inference.inputs import Recording, checked
 from gesture_jax.inference.recognizer import Recognizer
 from gesture_jax.recipes.plugins import name_of, register
-from gesture_jax.runtime import paths
+from gesture_jax.runtime import imports, paths
 from gesture_jax.transforms.layout import Layout
 
 _COLUMNS = {"video": "path", "depth": "depth", "skeleton": "skeleton"}
@@ -69,7 +69,8 @@ def train(
 
     `settings` holds any others by the keys that the command takes, as in {"data.protocol": "holdout"}.
     """
-    chosen = [streams] if isinstance(streams, str | Stream) else streams
+    chosen = [streams] if isinstance(streams, str | Stream) else list(streams)
+    _check_names([each.network for each in chosen if isinstance(each, Stream)])
     names = "+".join(each if isinstance(each, str) else each.name for each in chosen)
     options = [
         f"{key}={value}" for key, value in (("streams", names), ("recipe", recipe), ("size", size)) if value
@@ -77,6 +78,7 @@ def train(
     overrides = {"seed": seed, **(settings or {})}
     if layout is not None:
         overrides["modalities.skeleton.layout"] = layout if isinstance(layout, Layout) else os.fspath(layout)
+    imports.search_beside(config)
     loaded = load_settings(f"{config}:{','.join(options)}", overrides)
     source = os.fspath(clips) if isinstance(clips, str | os.PathLike) else _write_table(clips, workdir)
     if not (logger := logging.getLogger("gesture_jax")).hasHandlers():
@@ -85,6 +87,16 @@ def train(
     cli.keep_freed_memory()
     cli.keep_compiled_programs()
     return Run(workdir, run_experiment(replace(loaded, data=replace(loaded.data, source=source)), workdir))
+
+
+def _check_names(networks: Iterable[Any]) -> None:
+    """Streams know their networks by name, so a second one of a name would replace the first."""
+    named: dict[str, Any] = {}
+    for network in networks:
+        if network is None or isinstance(network, str):
+            continue
+        if named.setdefault(name := name_of(network)[1], network) is not network:
+            raise UserError(f"Two different networks are named {name}. Make one of them a subclass.")
 
 
 def _write_table(clips: Iterable[Clip], workdir: str | Path) -> str:

@@ -26,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--format", choices=FORMATS, help="by default both, if the ONNX converter is installed"
     )
+    cli.add_plugin_option(parser)
     args = parser.parse_args(argv)
 
     os.environ["JAX_PLATFORMS"] = "cpu"  # an accelerator rounds too much to check the converted networks
@@ -33,6 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from gesture_jax.inference.portable.folder import DESCRIPTION, export_model
     from gesture_jax.inference.saved_model import load_model
 
+    cli.run_plugins(args.plugin)
     model, formats = load_model(args.model), [args.format] if args.format else [*FORMATS]
     if "onnx" in formats and not onnx.is_installed():
         if args.format:

@@ -52,7 +52,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     from gesture_jax.tuning.summary import closing_words
     from gesture_jax.tuning.workers import make_workers
 
-    job, workdir = SweepSpec(args.config, args.overrides, args.space), paths.local(args.workdir).absolute()
+    job = SweepSpec(args.config, args.overrides, args.space, tuple(args.plugin))
+    workdir = paths.local(args.workdir).absolute()
     if args.launcher:
         _check_here(args.config, args.overrides, args.space)
     workers = make_workers(workdir, job, args.parallel, args.launcher)

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gesture_jax.cli.running import run as run
+from gesture_jax.errors import UserError
+from gesture_jax.runtime import imports
 from gesture_jax.runtime.paths import cache_dir
 
 _OVERRIDE = "--config."
@@ -59,21 +61,25 @@ def parse_with_config(parser: argparse.ArgumentParser, argv: Sequence[str] | Non
     for flag in flags:
         parser.add_argument(flag, dest=flag, help=argparse.SUPPRESS)
     args = parser.parse_args(argv)
-    run_plugins(args.plugin)
+    run_plugins(args.plugin, args.config)
     args.overrides = {flag.removeprefix(_OVERRIDE): getattr(args, flag) for flag in flags}
     return args
 
 
 def add_plugin_option(parser: argparse.ArgumentParser) -> None:
     text = "a Python file that registers a network, producer or layout of your own; can be repeated"
-    parser.add_argument("--plugin", action="append", type=Path, default=[], metavar="FILE", help=text)
+    parser.add_argument("--plugin", action="append", default=[], metavar="FILE", help=text)
 
 
-def run_plugins(files: Sequence[Path]) -> None:
-    """They and configs may import the modules in the current folder."""
-    sys.path.append(str(Path.cwd()))
+def run_plugins(files: Sequence[str], config: str = "") -> None:
+    """They and the config may import the modules beside them, and those in the current folder."""
+    imports.search_current_folder_last()
+    imports.search_beside(config)
     for file in files:
-        runpy.run_path(str(file))
+        if not (file.endswith(".py") and Path(file).is_file()):
+            raise UserError(f"--plugin takes the path of a .py file, and there is none at {file}.")
+        imports.search_beside(file)
+        runpy.run_path(file)
 
 
 def keep_compiled_programs() -> None:

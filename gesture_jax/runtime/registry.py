@@ -18,8 +18,11 @@ class Unregistered(ValueError):
     """A name stands for nothing in this process."""
 
     def __init__(self, kind: str, name: str, choices: Iterable[str]) -> None:
-        super().__init__(f"there is no {kind} {name!r}; choose from {', '.join(choices)}")
-        self.kind, self.name = kind, name
+        self.kind, self.name, self.choices = kind, name, tuple(choices)
+        super().__init__(kind, name, self.choices)  # from which a worker's error is made again in its parent
+
+    def __str__(self) -> str:
+        return f"there is no {self.kind} {self.name!r}; choose from {', '.join(self.choices)}"
 
 
 class Registry[T](dict[str, T]):

@@ -39,6 +39,7 @@ class SweepSpec:
     config: str
     overrides: dict[str, str]
     space: str
+    plugins: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -27,7 +27,7 @@ def command(workdir: Path, job: SweepSpec, trial: Trial) -> str:
         f"--config.{key}={text}" for key, text in (job.overrides | as_overrides(trial.params)).items()
     ]
     main = [sys.executable, "-m", "gesture_jax.main", f"--config={job.config}", f"--workdir={folder}"]
-    return shlex.join([*main, *settings])
+    return shlex.join([*main, *(f"--plugin={file}" for file in job.plugins), *settings])
 
 
 def _result(trial: Trial) -> str:

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ log = logging.getLogger("gesture_jax.tuning.worker")
 # Seconds to wait for a controller, which may have been killed.
 ORDER_PATIENCE = 120  # then the worker leaves
 JUDGEMENT_PATIENCE = 20  # then the trial goes on
+
+_run_plugins = cache(cli.run_plugins)  # running them again would make new classes, which compile anew
 
 
 class Mailbox:
@@ -60,6 +63,7 @@ def _plan(mailbox: Mailbox, order: Order) -> None:
     from gesture_jax.tuning.plan import make_plan
 
     try:
+        _run_plugins(order.job.plugins, order.job.config)
         mailbox.reply(order, plan=make_plan(order.job))
     except (UserError, OSError) as error:
         mailbox.reply(order, error=explain(error))
@@ -69,6 +73,7 @@ def _plan(mailbox: Mailbox, order: Order) -> None:
 def _trial(mailbox: Mailbox, order: Order, number: int) -> None:
     from gesture_jax.tuning.trial import TrialRun
 
+    _run_plugins(order.job.plugins, order.job.config)  # a requeued worker starts on a trial
     folder = records.trial_folder(mailbox.workdir, number)
     # The worker of a killed controller may still be saving this trial.
     with FileLock(folder / ".worker.lock") if hosts.is_first() else nullcontext():
@@ -104,7 +109,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("number", type=int)
     args = parser.parse_args(argv)
     os.dup2(1, 2)  # the controller keeps standard output as this worker's log
-    cli.run_plugins([])
     cli.keep_freed_memory()
     with job.running():
         cli.keep_compiled_programs()
