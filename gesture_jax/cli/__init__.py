@@ -67,7 +67,7 @@ def parse_with_config(parser: argparse.ArgumentParser, argv: Sequence[str] | Non
 
 
 def add_plugin_option(parser: argparse.ArgumentParser) -> None:
-    text = "a Python file that registers a network, producer or layout of your own; can be repeated"
+    text = "a Python file that registers a network or producer of your own; can be repeated"
     parser.add_argument("--plugin", action="append", default=[], metavar="FILE", help=text)
 
 
