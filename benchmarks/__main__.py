@@ -2,7 +2,7 @@
 
 python -m benchmarks [--utd FOLDER] [--isogd FOLDER] [--mediapipe PYTHON]
 
-docs/speed.md says how to run one part alone, and how to install the peers.
+docs/results.md says how to run one part alone, and how to install the peers.
 """
 
 import argparse

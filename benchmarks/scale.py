@@ -1,4 +1,4 @@
-"""Prints the tables of docs/scale.md: what each `size=full` step asks of a TPU pod, on paper.
+"""Prints the tables of docs/results.md: what each `size=full` step asks of a TPU pod, on paper.
 
 Sizes and operations are counted from the traced programs. Nothing runs, and no accelerator is needed.
 

@@ -1,4 +1,4 @@
-"""Hand landmarks. `pytest -s` prints the figures of docs/hands.md."""
+"""Hand landmarks. `pytest -s` prints the figures of docs/results.md."""
 
 import shutil
 from collections import Counter

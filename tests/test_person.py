@@ -310,7 +310,7 @@ def test_a_named_folder_is_verified(index):
     assert weights.fetch_weights(str(index)) == index
 
 
-# BlazePose on real recordings. `pytest -s` prints the figures of docs/person.md.
+# BlazePose on real recordings. `pytest -s` prints the figures of docs/results.md.
 
 
 @pytest.fixture(scope="module")
