@@ -3,7 +3,12 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, softmax
 from scipy.stats import binomtest
-from sklearn.metrics import balanced_accuracy_score, confusion_matrix, top_k_accuracy_score
+from sklearn.metrics import (
+    balanced_accuracy_score,
+    confusion_matrix,
+    precision_recall_fscore_support,
+    top_k_accuracy_score,
+)
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
@@ -11,7 +16,7 @@ from gesture_jax.data.loader import scoring_batches, training_batches
 from gesture_jax.evaluation import analyses
 from gesture_jax.evaluation.fusers import FUSERS, Member
 from gesture_jax.evaluation.fusion import fit_fusions, fit_sharpness
-from gesture_jax.evaluation.metrics import accuracy, confusion
+from gesture_jax.evaluation.metrics import accuracy, confusion, per_class
 from gesture_jax.evaluation.predictions import Predictions
 from gesture_jax.evaluation.scoring import score_views
 from gesture_jax.evaluation.spread_scoring import score_clips
@@ -39,6 +44,15 @@ def test_metrics_agree_with_scikit_learn_and_scipy():
     interval = binomtest(int((said == labels).sum()), 101).proportion_ci(method="wilson")
     assert ours["top1_interval"] == pytest.approx(list(interval))
     np.testing.assert_array_equal(confusion(said, labels, 9), confusion_matrix(labels, said))
+
+
+def test_precision_and_recall_agree_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    labels, said = rng.integers(4, size=50), rng.integers(1, 5, size=50)
+    ours = per_class(confusion(said, labels, 5), "abcde").values()
+    theirs = precision_recall_fscore_support(labels, said, average=None, zero_division=np.nan)
+    for key, expected in (("precision", theirs[0]), ("recall", theirs[1]), ("test_clips", theirs[3])):
+        np.testing.assert_allclose(np.array([each[key] for each in ours], float), expected)
 
 
 @pytest.mark.parametrize("views", [2, 250])
@@ -131,6 +145,15 @@ def test_fixed_and_broken_clips_are_counted_by_class():
     predictions = Predictions(list("wxyz"), PAIR, votes, {}, np.zeros((4, 2)), None)
     adding_b = analyses.added_streams(predictions, np.array([0, 0, 1, 1]), 2)[1]
     assert adding_b == {"base": "a", "added": "b", "fixed": [1, 0], "broken": [0, 1]}
+
+
+def test_the_analyses_leave_out_clips_that_lack_a_stream():
+    labels = np.array([0, 1, 1])
+    right = log_softmax(3 * np.eye(2)[labels], axis=1)
+    votes = {"a": {"mean": right, "max": right}, "b": dict.fromkeys(("mean", "max"), right * [[1], [1], [0]])}
+    predictions = Predictions(list("xyz"), PAIR, votes, {}, right, np.array([0, 1, 0]))
+    found = analyses.compare(predictions, labels, 2, ["b"], ["a", "b"])
+    assert found["voting"] == {"b": {"mean": 1, "max": 1}} and found["svm"] == {"a+b": 1}
 
 
 def test_the_svm_agrees_with_liblinear():

@@ -11,7 +11,7 @@ from gesture_jax.report.sheet import HEIGHT, TITLE_HEIGHT, draw_panels, write_fi
 def test_a_real_clip_shows_every_modality(shared, tmp_path):
     clip = shared / "utd_mhad/RGB/a1_s1_t1_color.avi"
     panels = draw_panels(clip, None, "")
-    assert list(panels) == ["rgb", "flow", "saliency", "person", "parts", "pose"]
+    assert list(panels) == ["rgb", "flow", "saliency", "person", "parts", "pose", "hands"]
     assert all(frames.any(axis=(1, 2, 3)).all() for frames in panels.values())
     write_film(tmp_path / "sheet.mp4", panels)
     film = read_video(tmp_path / "sheet.mp4")

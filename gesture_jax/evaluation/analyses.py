@@ -1,16 +1,41 @@
 """Paper 1's comparisons, for whichever streams ran. They describe the test clips and decide nothing."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Int
 
 from gesture_jax.evaluation.fusers import DEPTH_SALIENCY, FUSERS, TWO_STREAM, UNCALIBRATED, pool_votes
 from gesture_jax.evaluation.predictions import ClassScores, Predictions
-from gesture_jax.evaluation.scoring import VOTES
+from gesture_jax.evaluation.scoring import VOTES, scored
 
 Labels = Int[np.ndarray, " clips"]
+
+
+def none() -> dict[str, Any]:
+    return {"voting": {}, "softmax": {}, "svm": {}, "networks": {}, "added_streams": []}
+
+
+def compare(
+    predictions: Predictions, labels: Labels, classes: int, voters: Sequence[str], joined: Sequence[str]
+) -> dict[str, Any]:
+    """All comparisons, on the clips that every stream scored. The SVM read the `joined` streams."""
+    rows = np.all([scored(scores) for scores in predictions.streams.values()], axis=0)
+    if not rows.any():
+        return none()
+    ids, votes = list(compress(predictions.ids, rows)), jax.tree.map(lambda x: x[rows], predictions.votes)
+    whole, labels, svm = replace(predictions, ids=ids, votes=votes), labels[rows], predictions.svm
+    return {
+        "voting": voting(whole, labels, voters),
+        "softmax": softmax(whole, labels),
+        "svm": {} if svm is None else {"+".join(joined): float(np.mean(svm[rows] == labels))},
+        "networks": networks(whole, labels),
+        "added_streams": added_streams(whole, labels, classes),
+    }
 
 
 def _top1(scores: Any, labels: Labels) -> float:
@@ -64,7 +89,7 @@ def added_streams(predictions: Predictions, labels: Labels, classes: int) -> lis
     if {"rgb_c3d", "depth"} < set(names):
         cases.insert(0, (["rgb_c3d"], "depth"))  # the paper's own pair
 
-    def compare(base: list[str], added: str) -> dict[str, Any]:
+    def effect(base: list[str], added: str) -> dict[str, Any]:
         before, after = (_fuse(predictions, group).argmax(1) == labels for group in (base, [*base, added]))
         return {
             "base": "+".join(base),
@@ -73,4 +98,4 @@ def added_streams(predictions: Predictions, labels: Labels, classes: int) -> lis
             "broken": np.bincount(labels[before & ~after], minlength=classes).tolist(),
         }
 
-    return [compare(*case) for case in cases]
+    return [effect(*case) for case in cases]

@@ -1,6 +1,7 @@
 """Accuracy, and how sure it is."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -36,3 +37,34 @@ def accuracy(scores: Float[np.ndarray, "clips classes"], labels: Int[np.ndarray,
 
 def confusion(said: np.ndarray, labels: np.ndarray, classes: int) -> Int[np.ndarray, "true said"]:
     return np.bincount(labels * classes + said, minlength=classes**2).reshape(classes, classes)
+
+
+def largest_class(matrix: Int[np.ndarray, "true said"], classes: Sequence[str]) -> dict[str, Any]:
+    """The accuracy of always guessing the class that has the most test clips."""
+    counts = matrix.sum(axis=1)
+    return {"label": classes[int(counts.argmax())], "top1": float(counts.max() / counts.sum())}
+
+
+def per_class(matrix: Int[np.ndarray, "true said"], classes: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Precision is None for a class that was never predicted, and recall for one that was never tested."""
+    counts = (row.tolist() for row in (matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)))
+    return {
+        name: {
+            "test_clips": tested,
+            "predicted": said,
+            "precision": right / said if said else None,
+            "recall": right / tested if tested else None,
+        }
+        for name, right, tested, said in zip(classes, *counts, strict=True)
+    }
+
+
+def share_right(correct: Sequence[bool]) -> dict[str, Any]:
+    """The accuracy on a group of clips, which is None if the group is empty."""
+    right, total = sum(correct), len(correct)
+    return {
+        "test_clips": total,
+        "wrong": total - right,
+        "top1": right / total if total else None,
+        "top1_interval": wilson_interval(right, total) if total else None,
+    }

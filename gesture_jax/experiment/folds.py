@@ -63,6 +63,11 @@ def stacked_scores(units: Mapping[str, Unit], name: str, ids: Sequence[str]) -> 
     return np.stack([unit.scores(name, ids).select(unit.recipe.vote, ids) for unit in units.values()], axis=1)
 
 
+def follows_papers(settings: Settings) -> bool:
+    """Whether a run makes the papers' analyses. Hand-made configs and the first release name no recipe."""
+    return settings.defaults.recipe in ("paper", "")
+
+
 def svm_streams(settings: Settings) -> list[str]:
     """Depth and saliency, as in paper 1; without both, any two or more streams that read a clip whole."""
     whole = [name for name, recipe in settings.streams.items() if recipe.sampling.whole_clip]
@@ -72,7 +77,7 @@ def svm_streams(settings: Settings) -> list[str]:
 
 
 def _svm(context: Context, units: Mapping[str, Unit], test: Sequence[str]) -> np.ndarray | None:
-    if not (names := svm_streams(context.settings)) or not context.dataset.builder.is_benchmark():
+    if not (names := svm_streams(context.settings)) or not follows_papers(context.settings):
         return None
     log.info("Fitting the SVM baseline on %s", "+".join(names))
     clips = units[names[0]].clips

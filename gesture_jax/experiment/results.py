@@ -1,5 +1,6 @@
 """Compares predictions with the test labels: the content of `results.json` and `predictions.csv`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from gesture_jax.evaluation import analyses
-from gesture_jax.evaluation.metrics import accuracy, confusion
+from gesture_jax.evaluation.metrics import accuracy, confusion, largest_class, per_class, share_right
 from gesture_jax.evaluation.predictions import Predictions
 from gesture_jax.evaluation.scoring import scored
-from gesture_jax.experiment.folds import FoldRun, svm_streams
-from gesture_jax.experiment.overview import data_notes, split_in_words
+from gesture_jax.experiment.folds import FoldRun, follows_papers, svm_streams
+from gesture_jax.experiment.overview import WELL_TRACKED, data_notes, split_in_words
 from gesture_jax.experiment.split import Split
 from gesture_jax.experiment.unit import Context
+from gesture_jax.formats.frames import natural
 from gesture_jax.formats.table import to_csv
 from gesture_jax.report.published import PUBLISHED
 
@@ -48,7 +50,7 @@ class Evaluation:
         pooled, names = self.pooled, self.classes
         labels = {clip.id: clip.label for fold in self.split.folds for clip in fold.test}
         rows = [
-            (clip_id, labels.get(clip_id, ""), names[scores.argmax()], round(float(np.exp(scores.max())), 6))
+            (clip_id, labels.get(clip_id, ""), names[scores.argmax()], _confidence(scores))
             for clip_id, scores in (*zip(pooled.ids, pooled.fused, strict=True), *unlabelled.items())
         ]
         return to_csv(("id", "label", "predicted", "confidence"), rows)
@@ -64,7 +66,9 @@ class Evaluation:
                 entry |= {"fold_mean": mean(top1), "fold_std": stdev(top1) if len(top1) > 1 else 0.0}
         for name, recipe in settings.streams.items():
             pooled["streams"][name] |= {"network": recipe.network, "started_from": recipe.started_from}
-        stand_in = self.split.folds[0].stand_in
+        stand_in, details = self.split.folds[0].stand_in, self._details()
+        recall = {name: each["recall"] for name, each in details["per_class"].items() if each["test_clips"]}
+        tracked = sorted(dataset.tracked.items(), key=lambda item: item[::-1])
         return {
             "dataset": dataset.builder.name,
             "protocol": settings.data.protocol + (f", tested on {stand_in}" if stand_in else ""),
@@ -77,11 +81,13 @@ class Evaluation:
             "unlabelled_clips": len(dataset.unlabelled),
             "skipped": dataset.skipped,
             "tracked": dataset.tracked,
+            "poorly_tracked": {clip_id: share for clip_id, share in tracked if share < WELL_TRACKED},
             "classes": self.classes,
             "mirror_pairs": self.context.mirror_pairs(self.split.learnt),
             **pooled,
             "folds": folds,
-            "analyses": self._analyses(),
+            **details,
+            "analyses": self._analyses() | {"per_class": recall},
             "published": PUBLISHED.get(dataset.builder.name),
         }
 
@@ -101,24 +107,41 @@ class Evaluation:
         fused = {"method": method, **accuracy(predictions.fused, labels)}
         return {"test_clips": len(labels), "streams": streams, "fusions": fusions, "fused": fused}
 
-    def _analyses(self) -> dict[str, Any]:
-        pooled, labels, count = self.pooled, self.labels(self.pooled.ids), len(self.classes)
-        settings = self.context.settings
-        voters = [name for name, recipe in settings.streams.items() if not recipe.sampling.whole_clip]
-        joined = "+".join(svm_streams(settings))
-        matrix = confusion(pooled.fused.argmax(axis=1), labels, count)
+    def _details(self) -> dict[str, Any]:
+        """Where the fused model errs: by class, by person and by clip."""
+        pooled, labels, names = self.pooled, self.labels(self.pooled.ids), self.classes
+        said = pooled.fused.argmax(axis=1)
+        matrix = confusion(said, labels, len(names))
+        subjects = {clip.id: "" if clip.subject is None else str(clip.subject) for clip in self.split.clips}
+        clips = Counter(subjects.values())
+        correct: dict[str, list[bool]] = {name: [] for name in sorted(clips, key=natural)}
+        for clip_id, right in zip(pooled.ids, (said == labels).tolist(), strict=True):
+            correct[subjects[clip_id]].append(right)
+        people = {name: {"clips": clips[name], **share_right(each)} for name, each in correct.items()}
+        wrong: list[dict[str, Any]] = [
+            {
+                "id": pooled.ids[row],
+                "subject": subjects[pooled.ids[row]],
+                "label": names[labels[row]],
+                "predicted": names[said[row]],
+                "confidence": _confidence(pooled.fused[row]),
+            }
+            for row in np.flatnonzero(said != labels).tolist()
+        ]
         return {
-            "voting": analyses.voting(pooled, labels, voters),
-            "softmax": analyses.softmax(pooled, labels),
-            "svm": {} if pooled.svm is None else {joined: float(np.mean(pooled.svm == labels))},
-            "networks": analyses.networks(pooled, labels),
-            "added_streams": analyses.added_streams(pooled, labels, count),
-            "per_class": {
-                name: float(row[index] / row.sum())
-                for index, (name, row) in enumerate(zip(self.classes, matrix, strict=True))
-                if row.any()
-            },
+            "largest_class": largest_class(matrix, names),
+            "per_class": per_class(matrix, names),
+            "per_subject": people if any(people) else {},
+            "wrong": sorted(wrong, key=lambda clip: (-clip["confidence"], clip["id"])),
         }
+
+    def _analyses(self) -> dict[str, Any]:
+        settings = self.context.settings
+        if not follows_papers(settings):
+            return analyses.none()
+        voters = [name for name, recipe in settings.streams.items() if not recipe.sampling.whole_clip]
+        labels = self.labels(self.pooled.ids)
+        return analyses.compare(self.pooled, labels, len(self.classes), voters, svm_streams(settings))
 
     def _notes(self) -> list[str]:
         notes = data_notes(self.context.dataset, self.split) + self.context.mirror_notes(self.split.learnt)
@@ -131,6 +154,10 @@ class Evaluation:
             for name, recipe in self.context.settings.streams.items()
             if recipe.paper_pretrained and not recipe.pretrained
         ]
+
+
+def _confidence(scores: np.ndarray) -> float:
+    return round(float(np.exp(scores.max())), 6)
 
 
 def _entries(accuracies: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:

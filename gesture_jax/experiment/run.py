@@ -29,8 +29,6 @@ from gesture_jax.runtime import hosts
 from gesture_jax.runtime.paths import write_text
 from gesture_jax.training.progress import one_bar, read_history
 from gesture_jax.training.sharding import make_mesh
-from gesture_jax.transforms.modality import Modality
-from gesture_jax.transforms.sampling import Frames
 
 log = logging.getLogger(__name__)
 
@@ -129,19 +127,6 @@ def _label_the_rest(dataset: Dataset, units: Mapping[str, Unit], fusions: Fusion
     return dict(zip(ids, fusions.fuse(stacked_scores(units, "unlabelled", ids)), strict=True)) if ids else {}
 
 
-def _pictures(context: Context, ids: Sequence[str]) -> tuple[Modality, Callable[[str], Frames | None]]:
-    """The content and the frames of the clearest modality among those that most of these clips have."""
-    dataset = context.dataset
-    ordered = sorted(dataset.built, key=lambda name: -context.settings.modalities.content(name).clarity)
-    shown = max(ordered, key=lambda name: sum(bool(dataset.checksum(name, clip_id)) for clip_id in ids))
-    records = dataset.records(shown)
-
-    def frames(clip_id: str) -> Frames | None:
-        return records[clip_id] if dataset.checksum(shown, clip_id) else None
-
-    return context.settings.modalities.content(shown), frames
-
-
 def _write_results(evaluation: Evaluation, unlabelled: Mapping[str, np.ndarray]) -> None:
     from gesture_jax.report.page import render_report  # Matplotlib is slow to import
 
@@ -151,8 +136,7 @@ def _write_results(evaluation: Evaluation, unlabelled: Mapping[str, np.ndarray])
         name: {folder.name: read_history(folder) for folder in sorted(unit.folder.parent.glob("*/"))}
         for name, unit in evaluation.folds[0].units.items()
     }
-    pictures = _pictures(context, pooled.ids)
-    report = render_report(results, pooled, evaluation.labels(pooled.ids), histories, *pictures)
+    report = render_report(results, pooled, evaluation.labels(pooled.ids), histories, context.dataset)
     write_text(context.workdir / "predictions.csv", evaluation.predictions_csv(unlabelled))
     write_text(context.workdir / "report.html", report)
     write_text(context.workdir / "results.json", json.dumps(results, indent=2))

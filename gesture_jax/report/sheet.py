@@ -11,16 +11,17 @@ from gesture_jax.errors import ClipError, UserError
 from gesture_jax.formats.readers import READERS
 from gesture_jax.formats.video import Video
 from gesture_jax.modalities.catalogue import Modalities
-from gesture_jax.modalities.hands.producer import HOLISTIC, in_picture
+from gesture_jax.modalities.hands.producer import HANDS, HOLISTIC, in_picture
 from gesture_jax.modalities.person.target import person_modalities
 from gesture_jax.modalities.producer import Inputs, Source
 from gesture_jax.modalities.target_person import EXTRACTION_SIDE, Person
+from gesture_jax.report.overlay import MARGIN, Points, close_up, draw_on
 from gesture_jax.runtime.paths import atomic
 from gesture_jax.transforms.body import LAYOUTS
 from gesture_jax.transforms.keypoints import draw_skeleton
 from gesture_jax.transforms.modality import Picture
 from gesture_jax.transforms.pixels import Pixels
-from gesture_jax.transforms.spatial import Box, crop
+from gesture_jax.transforms.spatial import Box
 from gesture_jax.transforms.temporal import nearest
 
 log = logging.getLogger(__name__)
@@ -43,17 +44,29 @@ def _person_panels(person: Person, inputs: Inputs) -> Panels:
     return panels | {name: person.modalities[name].draw(frames, HEIGHT) for name, frames in made.items()}
 
 
-def _hands_panel(modalities: Modalities, inputs: Inputs) -> Video:
-    """The landmarks on the part of the picture in which they move."""
-    video, points = inputs["video"].read(EXTRACTION_SIDE), in_picture(modalities.hands.load(inputs))[..., :2]
-    points = np.where(((points >= 0) & (points < video.shape[2:0:-1])).all(-1, keepdims=True), points, np.nan)
-    low, high = np.nanmin(points, axis=(0, 1)), np.nanmax(points, axis=(0, 1))
-    side = int(1.15 * (high - low).max()) + 1
-    left, top = corner = ((low + high - side) // 2).astype(int)
-    pictures = crop(video, Box(top, left, side, side), (HEIGHT, HEIGHT), cv2.INTER_AREA)
-    for picture, frame in zip(pictures, points, strict=True):
-        draw_skeleton(picture, (frame - corner) * HEIGHT / side, HOLISTIC)
+def _hand_close_ups(video: Video, points: Points, hand: str) -> Video:
+    """Small squares that follow one hand, and are black while it is not seen."""
+    joints = [place for place, name in enumerate(HOLISTIC.joints) if name in HANDS.joints and hand in name]
+    low, high = points[:, joints].min(axis=1), points[:, joints].max(axis=1)
+    pictures = np.zeros((len(video), HEIGHT // 2, HEIGHT // 2, 3), np.uint8)
+    for frame in np.flatnonzero(np.isfinite(low[:, 0])):
+        side = int(MARGIN * np.nanmax(high - low)) + 2
+        left, top = (((low + high)[frame] / 2).clip(0, video.shape[2:0:-1]) - side / 2).astype(int).tolist()
+        alone = np.full_like(points[[frame]], np.nan)
+        alone[:, joints] = points[frame, joints]
+        pictures[frame] = draw_on(
+            video[[frame]], [(alone, HOLISTIC)], Box(top, left, side, side), HEIGHT // 2
+        )[0]
     return pictures
+
+
+def _hands_panel(modalities: Modalities, inputs: Inputs) -> Video:
+    """The landmarks on the part of the picture in which they move, beside a close-up of each hand."""
+    video, points = inputs["video"].read(EXTRACTION_SIDE), in_picture(modalities.hands.load(inputs))[..., :2]
+    skeletons = [(points, HOLISTIC)]
+    overview = draw_on(video, skeletons, close_up(video, skeletons), HEIGHT)
+    hands = np.concatenate([_hand_close_ups(video, points, hand) for hand in ("right", "left")], axis=1)
+    return np.concatenate([Pixels().draw(overview, HEIGHT), hands], axis=2)
 
 
 def draw_panels(clip: Path, depth: Path | None, person_weights: str, extractor: str = "") -> Panels:

@@ -19,14 +19,17 @@ _SIDE_COLOURS = {"left": (0, 190, 255), "right": (255, 170, 0)}
 
 
 def draw_skeleton(picture: Picture, points: Float[np.ndarray, "joints 2"], layout: Layout) -> None:
-    """Draws each bone of which both ends are known, and each root."""
-    thickness = max(1, round(min(picture.shape[:2]) / 100))
+    """Draws each bone of which both ends are known, and each root. Short bones, such as fingers, are thin."""
+    widest = max(1, round(min(picture.shape[:2]) / 100))
     known = np.isfinite(points).all(axis=-1)
-    ends = np.rint(np.nan_to_num(points).clip(-(2**15), 2**15)).astype(int).tolist()
+    points = np.nan_to_num(points).astype(float).clip(-(2**15), 2**15)
+    ends = np.rint(16 * points).astype(int).tolist()  # in sixteenths of a pixel
     for joint, (name, parent) in enumerate(zip(layout.joints, layout.parents, strict=True)):
         if known[joint] and known[parent]:
             colour = _SIDE_COLOURS.get(name.split("_")[0], (255, 255, 255))
-            cv2.line(picture, ends[joint], ends[parent], colour, thickness, cv2.LINE_AA)
+            length = np.hypot(*(points[joint] - points[parent]))
+            thickness = widest if joint == parent else int(np.clip(length / 12, 1, widest))
+            cv2.line(picture, ends[joint], ends[parent], colour, thickness, cv2.LINE_AA, shift=4)
 
 
 @dataclass(frozen=True)
