@@ -18,7 +18,7 @@ from gesture_jax.models.hourglass import Hourglass
 from gesture_jax.models.pose3d import Pose3D
 from gesture_jax.models.refinenet import RefineNet
 from gesture_jax.training.extractor_losses import HeatMaps, Lifting, Segmentation
-from gesture_jax.training.program import Program
+from gesture_jax.training.program import TrainingStep
 from gesture_jax.training.schedule import Schedule
 from gesture_jax.training.sharding import make_mesh, spread
 
@@ -47,7 +47,7 @@ def train(model: str, batch_size: int, steps: int) -> None:
     (network, objective), mesh = NETWORKS[model], make_mesh()
     batch = random_batch(model, batch_size * mesh.size)
     inputs, cpu = batch["input"], jax.default_backend() == "cpu"
-    program = Program(
+    program = TrainingStep(
         model=network(dtype=jnp.float32 if cpu else jnp.bfloat16),
         objective=objective,  # type: ignore[arg-type]
         example=jax.ShapeDtypeStruct(inputs.shape[1:], inputs.dtype),

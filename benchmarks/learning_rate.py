@@ -16,7 +16,7 @@ import numpy as np
 from gesture_jax import cli
 from gesture_jax.errors import UserError
 from gesture_jax.experiment.config import load_settings
-from gesture_jax.experiment.unit import Context, Unit
+from gesture_jax.experiment.unit import Context, StreamTraining
 from gesture_jax.training.progress import read_history
 from gesture_jax.training.sharding import make_mesh
 
@@ -40,7 +40,9 @@ def main(source: str) -> None:
         dataset = settings.build()
         clips = [replace(c, label=str(c.subject)) for c in dataset.clips if str(c.subject) in SUBJECTS]
         with tempfile.TemporaryDirectory() as folder:
-            unit = Unit(Context(settings, dataset, SUBJECTS, make_mesh(), Path(folder)), "rgb", rate, clips)
+            unit = StreamTraining(
+                Context(settings, dataset, SUBJECTS, make_mesh(), Path(folder)), "rgb", rate, clips
+            )
             try:
                 unit.variables()
             except UserError as error:

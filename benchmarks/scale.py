@@ -19,7 +19,7 @@ from jax.sharding import AbstractMesh, AxisType
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.recipes.catalogue import RECIPES
 from gesture_jax.recipes.paper import STREAMS
-from gesture_jax.training.program import Program
+from gesture_jax.training.program import TrainingStep
 from gesture_jax.training.sharding import AXES, make_mesh
 
 DEVICES = (8, 64, 256)
@@ -42,7 +42,7 @@ def as_on_tpu() -> Any:
     return mock.patch.object(jax, "default_backend", lambda: "tpu")
 
 
-def full_size_programs(mesh: Any) -> Iterator[tuple[str, Program, int]]:
+def full_size_programs(mesh: Any) -> Iterator[tuple[str, TrainingStep, int]]:
     """Each stream of each recipe: its name, its step, and how many frames it decodes for an example."""
     for recipe in RECIPES:
         settings = load_settings(f"isogd:recipe={recipe},size=full,streams={'+'.join(STREAMS)}")
@@ -57,14 +57,14 @@ def _bytes(shapes: Any) -> int:
     return sum(math.prod(array.shape) * array.dtype.itemsize for array in jax.tree.leaves(shapes))
 
 
-def _state_bytes(program: Program) -> int:
+def _state_bytes(program: TrainingStep) -> int:
     """One device's weights, optimiser state and gradients."""
     _, _, shapes, shardings = program.jitted
     shards = jax.tree.map(lambda x, s: x.update(shape=s.shard_shape(x.shape)), shapes, shardings)
     return _bytes(shards) + _bytes(shards.params)
 
 
-def _kept_bytes(program: Program, remat: bool) -> float:
+def _kept_bytes(program: TrainingStep, remat: bool) -> float:
     """What the forward pass of one example keeps for the backward pass, before XLA fuses any of it away."""
     many = 2**16  # beside so many examples, the weights do not count
     program = replace(program, schedule=replace(program.schedule, batch_size=many, passes=1, remat=remat))
@@ -76,7 +76,7 @@ def _kept_bytes(program: Program, remat: bool) -> float:
     return _bytes(jax.eval_shape(backward, program.jitted.shapes, program.batch_shapes)) / many
 
 
-def _flops(program: Program) -> float:
+def _flops(program: TrainingStep) -> float:
     """Of one example, forward and backward. A loop's body counts once, but an LSTM is limited by latency."""
     many = 1024
     alone = replace(program, mesh=pod(1), schedule=replace(program.schedule, batch_size=many, passes=1))
@@ -90,7 +90,7 @@ class Rows:
     decoding: list[str]
 
 
-def rows(program: Program, frames: int) -> Rows:
+def rows(program: TrainingStep, frames: int) -> Rows:
     weights, flops = _bytes(program.jitted.shapes.params), _flops(program)
     kept, state = _kept_bytes(program, remat=False), _state_bytes(program)
     sharded, least = _state_bytes(replace(program, mesh=pod(FSDP, FSDP))), _kept_bytes(program, remat=True)
@@ -125,7 +125,7 @@ def print_compiled_memory(stream: str) -> None:
 
 def print_tables() -> None:
     with as_on_tpu():
-        alike: dict[Any, tuple[list[str], Program, int]] = {}
+        alike: dict[Any, tuple[list[str], TrainingStep, int]] = {}
         for name, program, frames in full_size_programs(pod(DEVICES[0])):
             key = program.task, program.example, program.batch_size
             alike.setdefault(key, ([], program, frames))[0].append(name)

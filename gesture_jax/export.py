@@ -30,8 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
 
     os.environ["JAX_PLATFORMS"] = "cpu"  # an accelerator rounds too much to check the converted networks
-    from gesture_jax.inference.portable import onnx
-    from gesture_jax.inference.portable.folder import DESCRIPTION, export_model
+    from gesture_jax.inference.exporting import onnx
+    from gesture_jax.inference.exporting.folder import DESCRIPTION, export_model
     from gesture_jax.inference.saved_model import load_model
 
     cli.run_plugins(args.plugin)

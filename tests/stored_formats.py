@@ -31,9 +31,9 @@ from gesture_jax.modalities.catalogue import Modalities
 from gesture_jax.modalities.producer import Source
 from gesture_jax.models.classifier import Classifier
 from gesture_jax.models.lstm import LSTM
-from gesture_jax.recipes.stream import Stream
+from gesture_jax.recipes.stream import StreamSpec
 from gesture_jax.training.checkpoints import Checkpoints
-from gesture_jax.training.program import Program
+from gesture_jax.training.program import TrainingStep
 from gesture_jax.training.schedule import Schedule
 from gesture_jax.training.sharding import make_mesh
 from gesture_jax.transforms.sampling import Snippets, Track, Volume
@@ -44,16 +44,18 @@ STEP = 7
 
 _CROP = {"size": 32, "scales": (1.0,), "test_scale": 1.0}
 STREAMS = {  # one of each family
-    "rgb": Stream(
+    "rgb": StreamSpec(
         modality="rgb",
         network="inception_small",
         sampling=Snippets(segments=2, test_segments=3, **_CROP),
         mirror=True,
         vote="max",
     ),
-    "saliency": Stream(modality="saliency", network="resnext_small", sampling=Volume(frames=8, **_CROP)),
-    "depth": Stream(modality="depth", network="c3d_small", sampling=Volume(frames=8, **_CROP), weight=2.0),
-    "skeleton": Stream(modality="skeleton", network="lstm_small", sampling=Track(frames=8)),
+    "saliency": StreamSpec(modality="saliency", network="resnext_small", sampling=Volume(frames=8, **_CROP)),
+    "depth": StreamSpec(
+        modality="depth", network="c3d_small", sampling=Volume(frames=8, **_CROP), weight=2.0
+    ),
+    "skeleton": StreamSpec(modality="skeleton", network="lstm_small", sampling=Track(frames=8)),
 }
 
 
@@ -117,7 +119,7 @@ def training_state():
     model = Classifier(LSTM(num_classes=3, width=2, depth=1))
     schedule = Schedule(optimizer="adam", decay="plateau", learning_rate=1, batch_size=1, epochs=1)
     example = jax.ShapeDtypeStruct((4, 3), np.float32)
-    return Program(model=model, example=example, schedule=schedule, mesh=make_mesh()).jitted[2:]
+    return TrainingStep(model=model, example=example, schedule=schedule, mesh=make_mesh()).jitted[2:]
 
 
 class Stored(GestureBuilder):

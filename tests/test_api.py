@@ -1,5 +1,7 @@
 """Training from Python, and the defaults that a user's own clips get."""
 
+from functools import partial
+
 import flax.linen as nn
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from gesture_jax.errors import ClipError, UserError
 from gesture_jax.evaluation.mirror_pairs import find_pairs
 from gesture_jax.experiment import fitting
 from gesture_jax.experiment.config import load_settings
+from gesture_jax.experiment.workdir import deciding
 from gesture_jax.formats.readers import read_clip
 from gesture_jax.inference.inputs import as_inputs
 from gesture_jax.recipes.choice import choose_streams
@@ -130,6 +133,22 @@ def test_a_module_without_classes_gets_a_head_and_ours_cannot_be_replaced():
     assert shapes["params"]["network"]["head"]["kernel"].shape == (4, 5)
     with pytest.raises(UserError, match="another name"):
         gj.register(gj.Layout.of("h36m", a="a"))
+
+
+def test_a_work_directory_can_tell_that_a_network_has_changed():
+    class Mine(nn.Module):
+        num_classes: int
+        dropout: float = 0.0
+
+        @nn.compact
+        def __call__(self, x, train):
+            return nn.Dense(self.num_classes)(nn.Dropout(self.dropout)(x.mean(axis=(1, 2)), not train))
+
+    def recorded(rate):
+        name = gj.Stream("skeleton", partial(Mine, dropout=rate)).name
+        return deciding(load_settings(f"quickstart:recipe=best,streams={name}"))
+
+    assert recorded(0.1) == recorded(0.1) != recorded(0.2)
 
 
 def test_classes_whose_mirror_images_are_new_are_no_pair():

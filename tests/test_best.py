@@ -8,7 +8,7 @@ from toy import __file__ as CONFIG
 from gesture_jax import Recognizer
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.run import run_experiment
-from gesture_jax.inference.portable import folder, onnx
+from gesture_jax.inference.exporting import folder, onnx
 from gesture_jax.inference.saved_model import load_model
 from gesture_jax.modalities.depth import DepthPixels
 from gesture_jax.models.tcn import with_motion

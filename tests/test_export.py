@@ -16,10 +16,10 @@ from gesture_jax.errors import UserError
 from gesture_jax.evaluation.fusers import FUSERS, Member
 from gesture_jax.evaluation.scoring import score_views
 from gesture_jax.formats.encoding import EncodedFrames
+from gesture_jax.inference.exporting import folder, onnx
+from gesture_jax.inference.exporting.programs import Exportable
 from gesture_jax.inference.inputs import as_source
 from gesture_jax.inference.manifest import FORMAT_VERSION
-from gesture_jax.inference.portable import folder, onnx
-from gesture_jax.inference.portable.programs import Exportable
 from gesture_jax.inference.saved_model import load_model
 from gesture_jax.models.registry import NETWORKS
 from tests.test_models import CLIPS, network, normal, random_variables

@@ -48,7 +48,7 @@ if __name__ == "__main__":
     from gesture_jax.data import runners
     from gesture_jax.data.pool import produce_one
     from gesture_jax.training import checkpoints
-    from gesture_jax.training.program import Program
+    from gesture_jax.training.program import TrainingStep
 
     def join(real=job.join):
         real()
@@ -65,7 +65,7 @@ if __name__ == "__main__":
         print("built", len(clips), flush=True)
         yield from (produce_one(producer, clip) for clip in clips)
 
-    def step(program, state, batch, real=Program.__call__):
+    def step(program, state, batch, real=TrainingStep.__call__):
         print("step", int(state.step))
         if int(state.step) == int(os.environ.get("STOP_AT", -1)):
             signal.raise_signal(signal.SIGTERM)
@@ -76,7 +76,7 @@ if __name__ == "__main__":
             print("read", len(rows), "of", shape[0])
         return real(sharding, rows, shape)
 
-    runners.produce, Program.__call__, jax.make_array_from_process_local_data = produce, step, spread
+    runners.produce, TrainingStep.__call__, jax.make_array_from_process_local_data = produce, step, spread
     job.join, checkpoints.Checkpoints._write = join, write
     checkpoints.SAVE_AFTER = float(os.environ.get("SAVE_AFTER", "inf"))
     cli.run(main.main)

@@ -21,7 +21,7 @@ from data_builders.synthetic_scene import Scene
 from gesture_jax import Recognizer, predict
 from gesture_jax.cli.new_clips import find_new_clips
 from gesture_jax.errors import ClipError, UserError
-from gesture_jax.evaluation.scoring import Scores
+from gesture_jax.evaluation.scoring import ClipScores
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.run import run_experiment
 from gesture_jax.formats.video import read_video
@@ -101,7 +101,7 @@ def test_without_depth_the_skeleton_stream_answers_alone(command, raw, from_sens
     )
     (recorded,) = (from_sensors / "streams/skeleton").glob("*/test_scores.npz")
     sharpness = json.loads((from_sensors / "model/model.json").read_text())["sharpness"]["skeleton"]
-    expected = softmax(sharpness * Scores.load(recorded).select("mean", ["video/test/wave5_color.mp4"]))
+    expected = softmax(sharpness * ClipScores.load(recorded).select("mean", ["video/test/wave5_color.mp4"]))
     assert json.loads(output)["confidence"] == pytest.approx(expected.max(), abs=1e-5)
     assert json.loads(output)["absent"] == ["depth"]
     with pytest.raises(UserError, match="Give it depth or skeleton"):

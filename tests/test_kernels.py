@@ -23,7 +23,7 @@ from gesture_jax.models.cpu import compiling, ffi, self_check, vectors, winograd
 from gesture_jax.models.layers import Conv
 from gesture_jax.models.registry import NETWORKS
 from gesture_jax.runtime import cores
-from gesture_jax.training.program import Program
+from gesture_jax.training.program import TrainingStep
 from gesture_jax.training.schedule import Schedule
 from gesture_jax.training.sharding import batch_sharding, make_mesh
 from tests.test_layers import CPU, PORTABLE, assert_equal, normal
@@ -96,7 +96,7 @@ def check_two_devices():
     check_every_kernel()
     network, example = NETWORKS["tcn_small"](num_classes=3), jax.ShapeDtypeStruct((8, 6), np.float32)
     schedule = Schedule(optimizer="sgd", decay="cosine", learning_rate=0.1, batch_size=4, epochs=1)
-    program = Program(model=network, example=example, schedule=schedule, mesh=make_mesh())
+    program = TrainingStep(model=network, example=example, schedule=schedule, mesh=make_mesh())
     assert "all-gather" not in program.trace().lower().compile().as_text()
 
     layer, x = Conv(4), normal(2, 3, 5, 6)

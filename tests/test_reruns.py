@@ -16,7 +16,7 @@ from gesture_jax.experiment import folds, workdir
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.run import open_experiment, run_experiment
 from gesture_jax.experiment.split import Split
-from gesture_jax.experiment.unit import Unit
+from gesture_jax.experiment.unit import StreamTraining
 from gesture_jax.inference.recognizer import Recognizer
 from gesture_jax.training.loop import Training
 from gesture_jax.training.progress import Progress, one_bar
@@ -218,7 +218,7 @@ def test_folds_weigh_each_others_streams_and_a_clip_may_lack_one(lab, monkeypatc
 def test_only_rare_classes_are_shown_more_often(lab, rare, share):
     rows = [(n, "a" if n < 20 else "b", "", "") for n in range(20 + rare)]
     with open_experiment(lab.settings([*rows, (99, "b", "", "")], "holdout"), lab.run_dir) as (context, _):
-        unit = Unit(context, "skeleton", "any", context.dataset.clips[:-1])
+        unit = StreamTraining(context, "skeleton", "any", context.dataset.clips[:-1])
         labels = next(unit._batches(40 * 31, 0))["label"]
         np.testing.assert_array_equal(next(unit._batches(31, 7))["label"], labels[7 * 31 : 8 * 31])
     assert Counter(labels)[1] / len(labels) == pytest.approx(share)

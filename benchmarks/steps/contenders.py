@@ -10,7 +10,7 @@ from benchmarks.steps.cases import CLASSES, Case
 from gesture_jax.cli import keep_freed_memory
 from gesture_jax.models.classifier import Classifier
 from gesture_jax.training import timing
-from gesture_jax.training.program import Program
+from gesture_jax.training.program import TrainingStep
 from gesture_jax.training.sharding import make_mesh
 from gesture_jax.training.step import Batch, Classification, Metrics
 
@@ -24,7 +24,7 @@ class Ours:
         keep_freed_memory()
         self.device = jax.devices()[0].device_kind
         self.dtype = "float32" if self.device == "cpu" else "bfloat16"
-        program = Program(
+        program = TrainingStep(
             model=Classifier(case.module(self.dtype)),
             example=jax.ShapeDtypeStruct(case.shape, np.uint8 if len(case.shape) > 2 else np.float32),
             schedule=case.schedule(self.device == "cpu"),

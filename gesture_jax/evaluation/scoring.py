@@ -48,7 +48,7 @@ def score_views(
 
 
 @dataclass(frozen=True)
-class Scores:
+class ClipScores:
     """One stream's outputs of `score_views`, a row per clip."""
 
     ids: Sequence[str]
@@ -58,18 +58,18 @@ class Scores:
         rows = {clip_id: row for row, clip_id in enumerate(self.ids)}
         return self.outputs[output][[rows[clip_id] for clip_id in ids]]
 
-    def padded(self, ids: Sequence[str]) -> Scores:
+    def padded(self, ids: Sequence[str]) -> ClipScores:
         """A row for each of `ids`. It is all zeros for a clip that was not scored; see `scored`."""
         rows = {clip_id: row for row, clip_id in enumerate(self.ids)}
         order = [rows.get(clip_id, -1) for clip_id in ids]
-        return Scores(ids, {name: np.pad(x, ((0, 1), (0, 0)))[order] for name, x in self.outputs.items()})
+        return ClipScores(ids, {name: np.pad(x, ((0, 1), (0, 0)))[order] for name, x in self.outputs.items()})
 
     def save(self, path: Path) -> None:
         with atomic(path) as partial_file:
             np.savez(partial_file, allow_pickle=False, ids=np.array(self.ids), **self.outputs)
 
     @classmethod
-    def load(cls, path: Path) -> Scores | None:
+    def load(cls, path: Path) -> ClipScores | None:
         """None if the file is missing or damaged."""
         try:
             with np.load(path) as stored:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from gesture_jax.evaluation.scoring import Scores, score_views
+from gesture_jax.evaluation.scoring import ClipScores, score_views
 from gesture_jax.training.sharding import fetch, place, replicated, spread
 from gesture_jax.transforms.sampler import Sampler
 
@@ -21,7 +21,7 @@ def score_clips(
     batches: Iterable[np.ndarray],
     mesh: Mesh,
     advance: Callable[[int], object] = int,
-) -> Scores:
+) -> ClipScores:
     """Scores `batches` of the clips `ids`, and drops the padding after those. A host gives only its rows."""
     variables, parts, left = place(variables, replicated(mesh)), [], len(ids)
     for batch in batches:
@@ -30,4 +30,4 @@ def score_clips(
         parts.append({name: output[:left] for name, output in outputs.items()})
         advance(min(size, left))
         left -= size
-    return Scores(ids, jax.tree.map(lambda *rows: np.concatenate(rows), *parts))
+    return ClipScores(ids, jax.tree.map(lambda *rows: np.concatenate(rows), *parts))

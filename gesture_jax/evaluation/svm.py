@@ -11,10 +11,10 @@ from jaxtyping import Float, Int
 
 ITERATIONS = 100
 
-Features = Sequence[Float[np.ndarray, "clips width"]]  # one array for each stream
+StreamFeatures = Sequence[Float[np.ndarray, "clips width"]]  # one array for each stream
 
 
-def _joined(features: Features) -> np.ndarray:
+def _joined(features: StreamFeatures) -> np.ndarray:
     """Each stream's features scaled to length one, and a constant for the bias."""
     scaled = [part / np.maximum(np.linalg.norm(part, axis=1, keepdims=True), 1e-12) for part in features]
     return np.hstack([*scaled, np.ones((len(scaled[0]), 1))], dtype=np.float32)
@@ -40,7 +40,7 @@ def _fit(x: Float[jax.Array, "clips width"], signs: Float[jax.Array, "clips clas
 
 
 def svm_scores(
-    train: Features, labels: Int[np.ndarray, " clips"], test: Features
+    train: StreamFeatures, labels: Int[np.ndarray, " clips"], test: StreamFeatures
 ) -> Float[np.ndarray, "tests classes"]:
     signs = np.where(labels[:, None] == np.arange(labels.max() + 1), 1, -1).astype(np.float32)
     return _joined(test) @ np.asarray(_fit(_joined(train), signs))

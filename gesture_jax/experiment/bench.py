@@ -12,7 +12,7 @@ from gesture_jax.experiment.settings import Settings
 from gesture_jax.models.backend import portable
 from gesture_jax.models.classifier import compute_dtype
 from gesture_jax.training.flops import count_flops
-from gesture_jax.training.program import Program
+from gesture_jax.training.program import TrainingStep
 from gesture_jax.training.sharding import make_mesh
 from gesture_jax.training.timing import Stepper, matrix_rate
 
@@ -53,7 +53,7 @@ class Bench:
                 f"--config.streams.{name}.train.passes."
             ) from error
 
-    def _measure(self, program: Program, seconds: float) -> dict[str, Any]:
+    def _measure(self, program: TrainingStep, seconds: float) -> dict[str, Any]:
         stepper = Stepper(program, self._classes)
         compile_seconds = stepper.compile()
         memory = stepper.trace().lower().compile().memory_analysis()

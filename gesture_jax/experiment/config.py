@@ -11,9 +11,10 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from gesture_jax.errors import UserError
-from gesture_jax.experiment.settings import SHIPPED, Data, Defaults, Settings
+from gesture_jax.experiment.settings import Data, Defaults, Settings
 from gesture_jax.recipes.catalogue import RECIPES, SIZES, modality_recipe, stream_recipe
 from gesture_jax.recipes.choice import CANDIDATES
+from gesture_jax.runtime.imports import SHIPPED
 
 
 def require(what: str, value: str, choices: Collection[str]) -> None:

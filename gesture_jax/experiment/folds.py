@@ -17,7 +17,7 @@ from gesture_jax.evaluation.scoring import VOTES, scored
 from gesture_jax.evaluation.svm import svm_scores
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.split import Split
-from gesture_jax.experiment.unit import Context, Unit
+from gesture_jax.experiment.unit import Context, StreamTraining
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class FoldRun:
     name: str
     validation: HeldOut
     fusions: Fusions
-    units: Mapping[str, Unit]  # those that scored the test clips
+    units: Mapping[str, StreamTraining]  # those that scored the test clips
     predictions: Predictions
 
     def validation_top1(self, stream: int) -> float:
@@ -59,7 +59,7 @@ def _ids(clips: Sequence[Clip]) -> list[str]:
     return [clip.id for clip in clips]
 
 
-def stacked_scores(units: Mapping[str, Unit], name: str, ids: Sequence[str]) -> np.ndarray:
+def stacked_scores(units: Mapping[str, StreamTraining], name: str, ids: Sequence[str]) -> np.ndarray:
     return np.stack([unit.scores(name, ids).select(unit.recipe.vote, ids) for unit in units.values()], axis=1)
 
 
@@ -76,7 +76,7 @@ def svm_streams(settings: Settings) -> list[str]:
     return whole if len(whole) > 1 else []
 
 
-def _svm(context: Context, units: Mapping[str, Unit], test: Sequence[str]) -> np.ndarray | None:
+def _svm(context: Context, units: Mapping[str, StreamTraining], test: Sequence[str]) -> np.ndarray | None:
     if not (names := svm_streams(context.settings)) or not follows_papers(context.settings):
         return None
     log.info("Fitting the SVM baseline on %s", "+".join(names))
@@ -100,7 +100,7 @@ def validation_parts(
 
 def _tested_units(
     context: Context, name: str, train: Sequence[Clip], given: Sequence[Clip]
-) -> dict[str, Unit]:
+) -> dict[str, StreamTraining]:
     """The last validated units serve if they may not be refitted, or have every training clip already."""
     part, (fit, _) = validation_parts(context.settings, name, train, given).popitem()
     refit = context.settings.refit and len(fit) < len(train)
@@ -108,7 +108,7 @@ def _tested_units(
 
 
 def _predict(
-    context: Context, name: str, units: Mapping[str, Unit], test: Sequence[str], validation: HeldOut
+    context: Context, name: str, units: Mapping[str, StreamTraining], test: Sequence[str], validation: HeldOut
 ) -> FoldRun:
     fusions, scores = validation.fit(context), stacked_scores(units, "test", test)
     fused = {method: fusions.fuse(scores, method) for method in fusions.fitted}
@@ -158,13 +158,13 @@ def run_folds(context: Context, split: Split) -> list[FoldRun]:
     return runs
 
 
-def _test_scores(units: Mapping[str, Unit], fold: Fold) -> HeldOut:
+def _test_scores(units: Mapping[str, StreamTraining], fold: Fold) -> HeldOut:
     return HeldOut(fold.test, stacked_scores(units, "test", _ids(fold.test)))
 
 
 def model_parts(
     context: Context, split: Split, runs: Sequence[FoldRun]
-) -> tuple[Mapping[str, Unit], HeldOut]:
+) -> tuple[Mapping[str, StreamTraining], HeldOut]:
     """The saved model's units, and the out-of-fold scores on which it is calibrated."""
     if not split.trains_on_all:
         return runs[0].units, runs[0].validation
@@ -174,7 +174,7 @@ def model_parts(
     return context.units(ALL_CLIPS, split.clips), HeldOut.join(context, parts)
 
 
-def planned_units(context: Context, split: Split) -> list[Unit]:
+def planned_units(context: Context, split: Split) -> list[StreamTraining]:
     """Every unit that `run_folds` and `model_parts` name."""
     groups = [context.units(ALL_CLIPS, split.clips)] if split.trains_on_all else []
     for fold in split.folds:

@@ -21,7 +21,7 @@ from gesture_jax.experiment.overview import data_notes, overview
 from gesture_jax.experiment.results import Evaluation
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.split import Split
-from gesture_jax.experiment.unit import Context, Unit
+from gesture_jax.experiment.unit import Context, StreamTraining
 from gesture_jax.experiment.warm_start import check_networks
 from gesture_jax.inference.manifest import Manifest
 from gesture_jax.inference.saved_model import save_model
@@ -102,7 +102,7 @@ def make_folds(settings: Settings, dataset: Dataset) -> list[Fold]:
     return folds
 
 
-def _write_model(context: Context, units: Mapping[str, Unit], fusions: Fusions) -> None:
+def _write_model(context: Context, units: Mapping[str, StreamTraining], fusions: Fusions) -> None:
     settings, builder = context.settings, context.dataset.builder
     mirrored = context.mirrored(next(iter(units.values())).clips)
     manifest = Manifest(
@@ -121,7 +121,9 @@ def _write_model(context: Context, units: Mapping[str, Unit], fusions: Fusions) 
         save_model(context.workdir / "model", manifest, weights, fusions.chosen.variables)
 
 
-def _label_the_rest(dataset: Dataset, units: Mapping[str, Unit], fusions: Fusions) -> dict[str, np.ndarray]:
+def _label_the_rest(
+    dataset: Dataset, units: Mapping[str, StreamTraining], fusions: Fusions
+) -> dict[str, np.ndarray]:
     """The saved model's log-probabilities for each unlabelled clip."""
     ids = [clip.id for clip in dataset.unlabelled]
     return dict(zip(ids, fusions.fuse(stacked_scores(units, "unlabelled", ids)), strict=True)) if ids else {}

@@ -3,14 +3,12 @@
 import importlib
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from annotated_types import Interval, MinLen
 from jax.sharding import Mesh
 from pydantic import AfterValidator, ConfigDict, TypeAdapter, ValidationError
 
-import gesture_jax
 from gesture_jax.data.builder import GestureBuilder
 from gesture_jax.data.dataset import Dataset, Listing, build_dataset, list_clips
 from gesture_jax.data.runners import Beam, run_locally
@@ -21,10 +19,8 @@ from gesture_jax.recipes.recipe import Recipe
 from gesture_jax.recipes.stream import Dtype, StreamName
 from gesture_jax.runtime import paths
 from gesture_jax.runtime.limits import Count
-from gesture_jax.training.program import Program
+from gesture_jax.training.program import TrainingStep
 from gesture_jax.transforms.sampling import SAMPLINGS
-
-SHIPPED = Path(gesture_jax.__file__).parents[1]  # holds our configs/ and data_builders/
 
 # pydantic puts these in a key's path
 _UNION_TAGS = (*SAMPLINGS, "refinenet", "hourglass", "pose3d")
@@ -86,10 +82,6 @@ class Data:
     def builder_class(self) -> type[GestureBuilder]:
         module, _, name = self.builder.rpartition(".")
         try:
-            if module.startswith("data_builders."):  # the user may have a package of that name too
-                folders = importlib.import_module("data_builders").__path__
-                if (ours := str(SHIPPED / "data_builders")) not in folders:
-                    folders.append(ours)
             builder = getattr(importlib.import_module(module), name)
         except (ImportError, AttributeError, ValueError) as error:
             raise ValueError(f"cannot import the builder {self.builder!r}: {error}") from error
@@ -142,11 +134,11 @@ class Settings:
         """Those that the streams need."""
         return self.modalities.making(recipe.modality for recipe in self.streams.values())
 
-    def program(self, stream: str, classes: int, mesh: Mesh, clips: int = 1000) -> Program:
+    def program(self, stream: str, classes: int, mesh: Mesh, clips: int = 1000) -> TrainingStep:
         """A stream's training step, as a run on `clips` clips takes it."""
         recipe = self.streams[stream]
         schedule = recipe.train.scaled(self.batch_scale)
-        return Program(
+        return TrainingStep(
             model=recipe.trainable(self.modalities, classes, self.dtype),
             example=recipe.example(self.modalities),
             schedule=schedule,

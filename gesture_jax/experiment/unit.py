@@ -19,7 +19,7 @@ from gesture_jax.data.dataset import Dataset
 from gesture_jax.data.loader import repeats, scoring_batches, training_batches
 from gesture_jax.data.mirroring import AUTO
 from gesture_jax.errors import UserError
-from gesture_jax.evaluation.scoring import VOTES, Scores
+from gesture_jax.evaluation.scoring import VOTES, ClipScores
 from gesture_jax.evaluation.spread_scoring import score_clips
 from gesture_jax.experiment.mirroring import MirrorFinder
 from gesture_jax.experiment.settings import Settings
@@ -42,8 +42,8 @@ class Context:
     mesh: Mesh
     workdir: Path
 
-    def units(self, name: str, clips: Sequence[Clip]) -> dict[str, Unit]:
-        return {stream: Unit(self, stream, name, clips) for stream in self.settings.streams}
+    def units(self, name: str, clips: Sequence[Clip]) -> dict[str, StreamTraining]:
+        return {stream: StreamTraining(self, stream, name, clips) for stream in self.settings.streams}
 
     def mirrored(self, clips: Sequence[Clip]) -> Mapping[str, str] | None:
         """The classes that change in a mirror, for networks that train on `clips`. None: never mirror."""
@@ -68,7 +68,7 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Unit:
+class StreamTraining:
     context: Context
     stream: str
     name: str
@@ -110,7 +110,7 @@ class Unit:
         with self._memory_advice():
             return replace(self._training, watch=watch).weights(self.folder, self.title)
 
-    def scores(self, name: str, ids: Sequence[str]) -> Scores:
+    def scores(self, name: str, ids: Sequence[str]) -> ClipScores:
         """The trained network's scores for the clips `ids`, kept under `name`.
 
         The file names clips by their frames, so it holds when they move and never when they change.
@@ -118,25 +118,25 @@ class Unit:
         path, keys = self.folder / f"{name}_scores.npz", [self._checksum(clip_id) for clip_id in ids]
         if not (self._usable and any(keys)):
             return self._blank(ids)
-        stored = hosts.from_first(lambda: (scores := Scores.load(path)) and vars(scores))
+        stored = hosts.from_first(lambda: (scores := ClipScores.load(path)) and vars(scores))
         if stored and {"", *stored["ids"]}.issuperset(keys):
-            return replace(Scores(**stored).padded(keys), ids=ids)
+            return replace(ClipScores(**stored).padded(keys), ids=ids)
         with self._memory_advice():
             scores = self.score(self.variables(), ids)
         if hosts.is_first():
             replace(scores, ids=keys).save(path)
         return scores
 
-    def _blank(self, ids: Sequence[str]) -> Scores:
+    def _blank(self, ids: Sequence[str]) -> ClipScores:
         zeros = np.zeros((len(ids), len(self.context.classes)), np.float32)
-        return Scores(ids, dict.fromkeys(VOTES, zeros))
+        return ClipScores(ids, dict.fromkeys(VOTES, zeros))
 
-    def score(self, variables: Variables, ids: Sequence[str]) -> Scores:
+    def score(self, variables: Variables, ids: Sequence[str]) -> ClipScores:
         """The scores of any `variables`, which are not kept. A clip that lacks the stream gets zeros."""
         usable = list(filter(self._checksum, ids))
         return self._score(variables, usable).padded(ids) if usable else self._blank(ids)
 
-    def _score(self, variables: Variables, ids: Sequence[str]) -> Scores:
+    def _score(self, variables: Variables, ids: Sequence[str]) -> ClipScores:
         context, mesh = self.context, self.context.mesh
         model = self.recipe.classifier(
             context.settings.modalities, len(context.classes), context.settings.dtype

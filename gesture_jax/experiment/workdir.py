@@ -17,6 +17,7 @@ from gesture_jax.errors import UserError
 from gesture_jax.experiment.outputs import STAMP, look_whole, mark_current
 from gesture_jax.experiment.settings import Settings
 from gesture_jax.experiment.split import Record, Split, carry_over
+from gesture_jax.models.registry import NETWORKS
 from gesture_jax.runtime import hosts, paths
 
 RECORD = "settings.json"
@@ -43,7 +44,9 @@ def _of_streams(settings: Settings) -> Deciding:
     values["defaults"] = {"size": settings.defaults.size}
     values["data"] = {key: values["data"][key] for key in ("builder", "protocol", "mirror")}
     del values["fsdp"], values["profile"]
-    for stream in values["streams"].values():
+    for name, stream in values["streams"].items():
+        if stream["network"] not in NETWORKS.built_in:
+            stream["network_code"] = settings.streams[name].fingerprint(settings.modalities)
         del stream["train"]["passes"], stream["train"]["remat"]
         del stream["fine_tuning_rate"], stream["from_scratch_rate"]
     values["streams"]["names"] = "+".join(settings.streams)

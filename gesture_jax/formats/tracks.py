@@ -9,19 +9,19 @@ SAME_PLACE = 0.15  # metres between two poses, on average over the joints
 STEP = 0.5  # someone who is found again in the next frame may seem to have moved this far
 SPEED = 0.05  # and this much further for each frame between
 
-Track = dict[int, np.ndarray]  # poses by frame
+PosesByFrame = dict[int, np.ndarray]  # poses by frame
 
 
-def follow(frames: Sequence[Mapping[str, np.ndarray]]) -> list[Track]:
+def follow(frames: Sequence[Mapping[str, np.ndarray]]) -> list[PosesByFrame]:
     """Each person's poses, from each frame's poses by id."""
-    tracks: dict[str, Track] = {}
+    tracks: dict[str, PosesByFrame] = {}
     for time, bodies in enumerate(frames):
         for pair in combinations([key for key in bodies if time - 1 in tracks.get(key, ())], 2):
             if _exchanged([tracks[key][time - 1] for key in pair], [bodies[key] for key in pair]):
                 tracks[pair[0]], tracks[pair[1]] = tracks[pair[1]], tracks[pair[0]]
         for key, pose in bodies.items():
             tracks.setdefault(key, {})[time] = pose
-    people: list[Track] = []
+    people: list[PosesByFrame] = []
     for track in tracks.values():
         mismatch, nearest = min(((_mismatch(p, track), n) for n, p in enumerate(people)), default=(1, 0))
         if mismatch < 1:
@@ -43,7 +43,7 @@ def _exchanged(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> boo
     return max(map(_distance, before, after[::-1], strict=True)) < SAME_PLACE
 
 
-def _mismatch(first: Track, second: Track) -> float:
+def _mismatch(first: PosesByFrame, second: PosesByFrame) -> float:
     """Below 1 if the tracks can be one person: in one place while both run, and close where they meet."""
     if both := first.keys() & second.keys():
         return float(np.median([_distance(first[time], second[time]) for time in both])) / SAME_PLACE

@@ -13,7 +13,7 @@ from gesture_jax.errors import UserError
 from gesture_jax.evaluation.fusers import FUSERS, Member
 from gesture_jax.modalities.catalogue import Modalities
 from gesture_jax.models.classifier import Classifier
-from gesture_jax.recipes.stream import Dtype, Stream, StreamName
+from gesture_jax.recipes.stream import Dtype, StreamName, StreamSpec
 from gesture_jax.runtime.limits import Positive
 from gesture_jax.runtime.registry import Unregistered
 from gesture_jax.transforms.sampler import Sampler
@@ -39,7 +39,7 @@ class Manifest:
     mirrored: dict[str, str] | None
     dtype: Dtype
     modalities: Modalities
-    streams: Annotated[dict[StreamName, Stream], MinLen(1)]
+    streams: Annotated[dict[StreamName, StreamSpec], MinLen(1)]
     fusion: str
     sharpness: dict[str, Positive]  # calibrates each stream's own log scores, for when others are absent
     revisions: dict[str, int] = field(default_factory=dict)  # of the producers that made the training clips

@@ -22,6 +22,7 @@ from gesture_jax.evaluation.fusion import Fusion
 from gesture_jax.formats.weights import save_tree
 from gesture_jax.inference.manifest import Manifest
 from gesture_jax.modalities.learned.files import MODELS, file_name, find_file
+from gesture_jax.models.registry import NETWORKS
 from gesture_jax.runtime import paths
 
 MANIFEST = "model.json"
@@ -78,7 +79,10 @@ def load_model(location: str | Path) -> SavedModel:
             with _reading(folder, name) as content:
                 _verify(folder, name, content)
         manifest = manifest.with_extractor(str(folder.absolute() / EXTRACTOR))
-    streams = {name: _load_weights(folder, _stream_file(name), shapes[name]) for name in manifest.streams}
+    streams = {
+        name: _load_weights(folder, _stream_file(name), shapes[name], stream.network)
+        for name, stream in manifest.streams.items()
+    }
     scores = jax.ShapeDtypeStruct((1, len(streams), len(manifest.classes)), np.float32)
     fuser = FUSERS[manifest.fusion](manifest.members)
     fusion = _load_weights(folder, FUSION, jax.eval_shape(fuser.init, jax.random.key(0), scores))
@@ -124,7 +128,7 @@ def _stream_shapes(manifest: Manifest, name: str) -> Variables:
         raise ValueError(f"the {name} stream's network cannot take an input of {shape}") from error
 
 
-def _load_weights(folder: Path, name: str, shapes: Variables) -> Variables:
+def _load_weights(folder: Path, name: str, shapes: Variables, network: str = "") -> Variables:
     expected = flatten_dict(shapes, sep="/")
     with _reading(folder, name) as content:
         _verify(folder, name, content)
@@ -134,6 +138,11 @@ def _load_weights(folder: Path, name: str, shapes: Variables) -> Variables:
             raise ValueError(f"it holds a tensor of type {error}") from error
         for key in sorted(tensors.keys() | expected.keys()):
             found, wanted = _describe(tensors.get(key)), _describe(expected.get(key))
+            if found != wanted and network not in ("", *NETWORKS.built_in):
+                raise UserError(
+                    f"The model was trained with another {network}: its {key!r} is {found}, not {wanted}. "
+                    "Pass the network with the code and arguments that it had."
+                )
             if found != wanted:
                 raise ValueError(f"{key!r} is {found}, and {MANIFEST} says that it is {wanted}")
             if not np.isfinite(tensors[key]).all():

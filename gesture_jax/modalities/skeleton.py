@@ -76,6 +76,8 @@ class Skeleton(Producer):
     def __post_init__(self) -> None:
         if isinstance(self.layout, str) and self.layout.lower().endswith(".json"):
             object.__setattr__(self, "layout", Layout.read(Path(self.layout).expanduser()))
+        elif isinstance(self.layout, str) and self.layout not in (AUTO, *LAYOUTS.built_in):
+            object.__setattr__(self, "layout", LAYOUTS[self.layout])  # workers and models lack the name
         joints = len(self.joints.joints)
         if self.upright and not (0 <= self.upright.start < joints and 0 <= self.upright.end < joints):
             raise ValueError("upright names a joint that the layout lacks")
@@ -118,7 +120,7 @@ class Skeleton(Producer):
         layout = replace(
             layout, axes=axes, confidence=confidence, people=max(layout.people, min(most, MOST_PEOPLE))
         )
-        named = layout.name if LAYOUTS.get(layout.name) == layout else layout
+        named = layout.name if layout.name in LAYOUTS.built_in and LAYOUTS[layout.name] == layout else layout
         return replace(self, layout=named, upright=Upright.find(first, layout))
 
     def load(self, inputs: Inputs) -> People:

@@ -18,7 +18,7 @@ from gesture_jax.transforms.layout import Layout
 
 if TYPE_CHECKING:
     from jax.typing import DTypeLike
-    from jaxtyping import Array, Float
+    from jaxtyping import Array, Bool, Float
 
     from gesture_jax.models.layers import Output
 
@@ -56,45 +56,54 @@ def _channels(*parts: Series) -> Float[Array, "b t channels"]:
     return jnp.concatenate([plane for part in parts for plane in (part if part.ndim == 4 else [part])], -1)
 
 
-def _pairs(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    a, b = np.triu_indices(len(layout.joints), 1)
-    roots = np.array(layout.roots)
-    within = np.flatnonzero(roots[a] == roots[b])
-    within = within[np.linspace(0, len(within) - 1, min(len(within), MOST_PAIRS)).astype(int)]
-    return a[within], b[within]
+def _pairs(wanted: Bool[np.ndarray, "joints joints"]) -> tuple[np.ndarray, np.ndarray]:
+    a, b = np.nonzero(np.triu(wanted, 1))
+    kept = np.linspace(0, len(a) - 1, min(len(a), MOST_PAIRS)).astype(int)
+    return a[kept], b[kept]
 
 
 def features(x: Float[Array, "b t joints 4"], layout: Layout) -> list[Float[Array, "b t _"]]:
-    """What each member reads."""
+    """What each member reads. Shapes are measured in the mean bone of their own tree, such as a hand."""
     planes = rearrange(x, "b t j c -> c b t j")
     places, seen = planes[:3], planes[3]
     joints, parents, roots = np.arange(len(layout.joints)), np.array(layout.parents), np.array(layout.roots)
+    same_tree, trees = roots[:, None] == roots, np.unique(roots)
     bones, whole = _between(places, seen, joints, parents)
-    same_tree = (roots[:, None] == roots).astype(np.float32)
-    sizes = (
-        (_length(bones) * whole).sum(axis=1) @ same_tree / jnp.maximum(whole.sum(axis=1) @ same_tree, 1e-3)
+    lengths, counts = (
+        each.sum(axis=1) @ same_tree.astype(np.float32) for each in (_length(bones) * whole, whole)
     )
-    sizes = jnp.maximum(sizes, 1e-3)[:, None]  # the mean bone of each joint's tree
+    sizes = jnp.maximum(lengths / jnp.maximum(counts, 1e-3), 1e-3)[:, None]
 
-    trees = np.unique(roots)
     path, there = places[..., trees], seen[..., trees]
     travel = [(path - _mean(path, there)) * there, _speed(path, there), there]
-
-    mean, speed = _mean(places, seen), _speed(places, seen)
     directions = bones / sizes / _length(bones / sizes, 0.14)
-    a, b = _pairs(layout)
-    apart, both = _between(places, seen, a, b)
-    distances = _length(apart) / sizes[..., a] / 2 - 1
-    return [
-        _channels((places - 0.6 * mean) * seen, (places - mean) * seen, speed, speed - _before(speed)),
-        _channels(
-            directions * whole,
-            (directions - _mean(directions, whole)) * whole,
-            _speed(directions, whole),
-            *travel,
-        ),
-        _channels(distances * both, _speed(distances, both), *travel),
+    by_bones = [
+        directions * whole,
+        (directions - _mean(directions, whole)) * whole,
+        _speed(directions, whole),
     ]
+    a, b = _pairs(same_tree)
+    apart, both = _between(places, seen, a, b)
+    by_distances = [(distances := _length(apart) / sizes[..., a] / 2 - 1) * both]
+
+    if len(trees) == 1:
+        mean, speed = _mean(places, seen), _speed(places, seen)
+        by_places = [(places - 0.6 * mean) * seen, (places - mean) * seen, speed, speed - _before(speed)]
+        by_distances.append(_speed(distances, both))
+    else:  # a finger would be lost beside the way of its hand, so shapes and places are read apart
+        is_end = ~np.isin(joints, parents) | (roots == joints)
+        ends, ends_seen = 2 * places[..., joints[is_end]], seen[..., joints[is_end]]
+        shapes, known = _between(places, seen, joints, roots)
+        by_places = [
+            ends * ends_seen,
+            _speed(ends, ends_seen),
+            0.4 * shapes / sizes * known,
+            directions * whole,
+        ]
+        gaps, near = _between(places, seen, *_pairs(~same_tree & is_end & is_end[:, None]))
+        by_distances.append(3 * jnp.exp(-2 * _length(gaps)) * near)
+        travel = [2 * each for each in (path * there, *travel)]
+    return [_channels(*by_places), _channels(*by_bones, *travel), _channels(*by_distances, *travel)]
 
 
 class GeometricTCN(nn.Module):

@@ -16,9 +16,9 @@ from gesture_jax.models import c3d, geometric, inception, lstm, pointnet, resnet
 from gesture_jax.models.classifier import Adapter
 from gesture_jax.runtime.registry import Registry
 
-Network = Callable[..., nn.Module]  # a module's class, or a `partial` of one
+NetworkFactory = Callable[..., nn.Module]  # a module's class, or a `partial` of one
 
-NETWORKS = Registry[Network](
+NETWORKS = Registry[NetworkFactory](
     "network",
     inception_v3=inception.Inception,
     inception_small=inception.inception_small,
@@ -41,7 +41,7 @@ NETWORKS = Registry[Network](
 )
 
 
-def module_class(network: Network) -> Any:
+def module_class(network: NetworkFactory) -> Any:
     return network.func if isinstance(network, partial) else network
 
 
@@ -53,8 +53,10 @@ def can_read(name: str, sampling: str) -> bool:
 def make_network(name: str, **offered: Any) -> nn.Module:
     """The network, with those of the `offered` values that it has fields for. One must be `num_classes`."""
     network = NETWORKS[name]
-    cls = module_class(network)
-    given = {field.name: offered[field.name] for field in fields(cls) if field.name in offered}
-    if cls.__module__.startswith(__package__ or ""):
+    named = {field.name for field in fields(module_class(network))}
+    given = {key: value for key, value in offered.items() if key in named}
+    if name in NETWORKS.built_in:
         return network(**given)
-    return Adapter(network(**given), head=0 if "num_classes" in given else offered["num_classes"])
+    own = network.keywords.keys() - {"num_classes"} if isinstance(network, partial) else set()
+    module = network(**{key: value for key, value in given.items() if key not in own})
+    return Adapter(module, head=0 if "num_classes" in given else offered["num_classes"])

@@ -7,7 +7,7 @@ from gesture_jax.modalities.flow import Flow
 from gesture_jax.modalities.rgb import Rgb
 from gesture_jax.modalities.saliency import Saliency
 from gesture_jax.recipes import paper
-from gesture_jax.recipes.recipe import Family, Recipe
+from gesture_jax.recipes.recipe import NetworkFamily, Recipe
 from gesture_jax.training.schedule import Schedule
 from gesture_jax.transforms.keypoints import Keypoints
 from gesture_jax.transforms.modality import Features
@@ -98,9 +98,9 @@ def vectors(modality: str, content: Features, small: bool) -> Recipe:
 
 
 FAMILIES = {
-    "pointnet": Family(Pixels, pointnet),
-    "geometric": Family(Keypoints, geometric),
-    "stgcn": Family(Keypoints, stgcn),
-    "tcn": Family(Keypoints, tcn),
-    "vectors": Family(Features, vectors),
+    "pointnet": NetworkFamily(Pixels, pointnet),
+    "geometric": NetworkFamily(Keypoints, geometric),
+    "stgcn": NetworkFamily(Keypoints, stgcn),
+    "tcn": NetworkFamily(Keypoints, tcn),
+    "vectors": NetworkFamily(Features, vectors),
 } | paper.FAMILIES

@@ -8,7 +8,7 @@ from gesture_jax.modalities.flow import Flow
 from gesture_jax.modalities.rgb import Rgb
 from gesture_jax.modalities.saliency import Saliency
 from gesture_jax.modalities.target_person import Person
-from gesture_jax.recipes.recipe import Family, Recipe
+from gesture_jax.recipes.recipe import NetworkFamily, Recipe
 from gesture_jax.training.schedule import Schedule
 from gesture_jax.transforms.keypoints import Keypoints
 from gesture_jax.transforms.pixels import Pixels
@@ -147,8 +147,8 @@ def lstm(modality: str, content: Keypoints, small: bool) -> Recipe:
 
 
 FAMILIES = {
-    "inception": Family(Pixels, inception),
-    "c3d": Family(Pixels, c3d),
-    "resnext": Family(Pixels, resnext),
-    "lstm": Family(Keypoints, lstm),
+    "inception": NetworkFamily(Pixels, inception),
+    "c3d": NetworkFamily(Pixels, c3d),
+    "resnext": NetworkFamily(Pixels, resnext),
+    "lstm": NetworkFamily(Keypoints, lstm),
 }

@@ -12,8 +12,6 @@ from gesture_jax.runtime.registry import Registry
 from gesture_jax.transforms.body import LAYOUTS
 from gesture_jax.transforms.layout import Layout
 
-_OURS = {registry.kind: set(registry) for registry in (NETWORKS, PRODUCERS, LAYOUTS)}
-
 
 def name_of(thing: object) -> tuple[Registry, str]:
     """Where it is registered, and under which name. A network has its class's name."""
@@ -33,7 +31,7 @@ def name_of(thing: object) -> tuple[Registry, str]:
 def register[T](thing: T) -> T:
     """Lets configs and saved models name it. It also works as a class's decorator."""
     registry, name = name_of(thing)
-    if name in _OURS[registry.kind] and registry[name] is not thing:
+    if name in registry.built_in and registry[name] is not thing:
         raise UserError(f"gesture_jax has a {registry.kind} named {name}. Give yours another name.")
     registry[name] = thing
     return thing

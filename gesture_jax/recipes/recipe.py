@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from gesture_jax.modalities.catalogue import Modalities
 from gesture_jax.models.classifier import Classifier
-from gesture_jax.recipes.stream import Dtype, Stream
+from gesture_jax.recipes.stream import Dtype, StreamSpec
 from gesture_jax.runtime.limits import Amount, Share
 from gesture_jax.training.schedule import Schedule
 from gesture_jax.transforms.modality import Modality
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe(Stream):
+class Recipe(StreamSpec):
     train: Schedule
     dropout: Share
     pretrained: str = ""  # a Hugging Face name, a weights file, or a stream of a saved model
@@ -23,8 +23,8 @@ class Recipe(Stream):
     from_scratch_rate: Amount = 0.0
 
     @property
-    def stream(self) -> Stream:
-        return Stream(**{field.name: getattr(self, field.name) for field in fields(Stream)})
+    def stream(self) -> StreamSpec:
+        return StreamSpec(**{field.name: getattr(self, field.name) for field in fields(StreamSpec)})
 
     @property
     def started_from(self) -> str:
@@ -36,7 +36,7 @@ class Recipe(Stream):
         return self.classifier(modalities, classes, dtype, self.dropout, partial_bn=bool(self.pretrained))
 
 
-class Family(NamedTuple):
+class NetworkFamily(NamedTuple):
     """A design of network, with the way it is trained."""
 
     reads: type[Modality]

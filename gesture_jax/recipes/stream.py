@@ -1,5 +1,7 @@
 """A stream: one modality, the way it is sampled, and the network that reads it."""
 
+import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +24,7 @@ StreamName = Annotated[str, Field(pattern=r"^\w+$")]  # it names files
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stream:
+class StreamSpec:
     """All that scoring needs to know besides the weights."""
 
     modality: str
@@ -60,6 +62,14 @@ class Stream:
         init = partial(self.classifier(modalities, classes, "float32").init, train=False)
         with portable(True):  # loads no kernels
             return jax.eval_shape(init, jax.random.key(0), example.update(shape=(1, *example.shape)))
+
+    def fingerprint(self, modalities: Modalities) -> str:
+        """Changes with what a network computes, which for a user's own the name does not tell."""
+        model, example = self.classifier(modalities, 2, "float32"), self.example(modalities)
+        forward = partial(model.init_with_output, jax.random.key(0), train=True)
+        with portable(True):
+            program = str(jax.make_jaxpr(forward)(example.update(shape=(2, *example.shape))))
+        return hashlib.sha256(re.sub(r" at 0x\w+", "", program).encode()).hexdigest()[:16]
 
     def classifier(
         self, modalities: Modalities, classes: int, dtype: Dtype, dropout: float = 0.0, **options: Any

@@ -30,7 +30,7 @@ class Registry[T](dict[str, T]):
 
     def __init__(self, kind: str, *objects: Any, **named: T) -> None:
         super().__init__({each.name: each for each in objects}, **named)
-        self.kind = kind
+        self.kind, self.built_in = kind, frozenset(self)
 
     def __missing__(self, name: str) -> T:
         _load_installed()

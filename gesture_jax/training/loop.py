@@ -22,7 +22,7 @@ from gesture_jax.errors import UserError
 from gesture_jax.formats.weights import load_tree, save_tree
 from gesture_jax.runtime import hosts, paths
 from gesture_jax.training.checkpoints import Checkpoints, discard
-from gesture_jax.training.program import Program
+from gesture_jax.training.program import TrainingStep
 from gesture_jax.training.progress import Progress
 from gesture_jax.training.sharding import fetch, place, replicated, spread
 from gesture_jax.training.step import Batch, Metrics, State, Variables
@@ -68,7 +68,7 @@ class _Vote:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Training(Program):
+class Training(TrainingStep):
     """All hosts call its methods together, and get the same results. Only the first touches `folder`."""
 
     # From the batch size and the first step. A host need only give the `local_rows` of each batch.

@@ -1,6 +1,6 @@
 """The jitted training step with its arguments. It needs no dataset, and none of the input libraries.
 
-program = Program(model=model, example=example, schedule=schedule, mesh=make_mesh())
+program = TrainingStep(model=model, example=example, schedule=schedule, mesh=make_mesh())
 state, batch = program.init(), program.random_batch(classes)
 state, metrics = program(state, batch)
 """
@@ -68,7 +68,7 @@ def _jit(task: Task, example: jax.ShapeDtypeStruct, mesh: Mesh) -> Jitted:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Program:
+class TrainingStep:
     """A `dropout` field of the model is traced, as are the fields of an objective that is a pytree."""
 
     model: nn.Module

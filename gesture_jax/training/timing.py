@@ -1,4 +1,4 @@
-"""Measures a training step and the hardware under it. It needs only what `Program` needs."""
+"""Measures a training step and the hardware under it. It needs only what `TrainingStep` needs."""
 
 import resource
 import sys
@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.typing import DTypeLike
 
-from gesture_jax.training.program import Program
+from gesture_jax.training.program import TrainingStep
 from gesture_jax.training.sharding import place, replicated
 from gesture_jax.training.step import Metrics
 
@@ -31,7 +31,7 @@ def seconds_each(call: Callable[[], Any], wait: Callable[[Any], Any], duration: 
 class Stepper:
     """Takes a program's steps on one batch of noise."""
 
-    def __init__(self, program: Program, classes: int) -> None:
+    def __init__(self, program: TrainingStep, classes: int) -> None:
         self.program, self.state, self.batch = program, program.init(), program.random_batch(classes)
 
     def trace(self) -> jax.stages.Traced:

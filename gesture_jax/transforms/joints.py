@@ -10,12 +10,12 @@ from jaxtyping import Bool, Float
 from gesture_jax.transforms.layout import Layout
 
 Joints = Float[np.ndarray, "time joints 3"]
-Tracks = Float[np.ndarray, "clips time joints 3"]
+JointBatch = Float[np.ndarray, "clips time joints 3"]
 Noise = Float[np.ndarray, "clips _"]  # uniform in -1..1; zeros change nothing
 
 
 def _per_joint(
-    vectors: Float[np.ndarray, "clips 3"], tracks: Tracks
+    vectors: Float[np.ndarray, "clips 3"], tracks: JointBatch
 ) -> Float[np.ndarray, "clips 1 joints 3"]:
     """NumPy broadcasts a whole pose over time much faster than three numbers over every joint."""
     return vectors.astype(np.float32)[:, None, None].repeat(tracks.shape[2], axis=2)
@@ -37,14 +37,14 @@ def fill_gaps(joints: Joints) -> Joints:
     return filled
 
 
-def interpolate(clips: Sequence[Joints], positions: Float[np.ndarray, "clips time"]) -> Tracks:
+def interpolate(clips: Sequence[Joints], positions: Float[np.ndarray, "clips time"]) -> JointBatch:
     joined = np.concatenate(clips, dtype=np.float32)
     starts = np.cumsum([0, *map(len, clips[:-1])])[:, None]
     before, after = (joined.take(starts + whole(positions).astype(int), 0) for whole in (np.floor, np.ceil))
     return before + (after - before) * (positions % 1).astype(np.float32)[..., None, None]
 
 
-def normalise(tracks: Tracks, layout: Layout) -> Tracks:
+def normalise(tracks: JointBatch, layout: Layout) -> JointBatch:
     """Puts the root's starting place at the origin and makes the mean bone one unit long."""
     squares = np.square(tracks - tracks.take(layout.parents, axis=2))
     bone = np.sqrt(squares[..., 0] + squares[..., 1] + squares[..., 2]).mean(axis=(1, 2))
@@ -52,8 +52,8 @@ def normalise(tracks: Tracks, layout: Layout) -> Tracks:
 
 
 def normalise_trees(
-    tracks: Tracks, seen: Bool[np.ndarray, "clips time joints"], layout: Layout
-) -> tuple[Tracks, Float[np.ndarray, "clips 1 joints 3"], Float[np.ndarray, "clips joints"]]:
+    tracks: JointBatch, seen: Bool[np.ndarray, "clips time joints"], layout: Layout
+) -> tuple[JointBatch, Float[np.ndarray, "clips 1 joints 3"], Float[np.ndarray, "clips joints"]]:
     """As `normalise`, about the root's mean place, for joints that are zero where they are not `seen`.
 
     A tree without a twin, such as a body, sets the origin and the unit. Hands do so only without one.
@@ -90,8 +90,12 @@ def mirror(joints: Float[np.ndarray, "*any joints xyz"], layout: Layout) -> np.n
 
 
 def restyle(
-    tracks: Tracks, centring: float, reach: float, noise: Noise, offsets: Float[np.ndarray, "clips joints 3"]
-) -> Tracks:
+    tracks: JointBatch,
+    centring: float,
+    reach: float,
+    noise: Noise,
+    offsets: Float[np.ndarray, "clips joints 3"],
+) -> JointBatch:
     """Another performer: movements larger or smaller by about `reach`, around a pose moved by `offsets`.
 
     `centring` of the mean pose is taken away. It takes four values of noise.
@@ -101,7 +105,7 @@ def restyle(
     return (tracks - pose) * _per_joint(gain, tracks) + ((1 - centring) * pose + offsets[:, None])
 
 
-def perturb(tracks: Tracks, degrees: float, stretch: float, noise: Noise, axes: int = 3) -> Tracks:
+def perturb(tracks: JointBatch, degrees: float, stretch: float, noise: Noise, axes: int = 3) -> JointBatch:
     """Another viewpoint and build: turned by up to `degrees`, tilted by a third of it, and stretched.
 
     In 2D it can only be tilted. It takes six values of noise.

@@ -12,7 +12,7 @@ from gesture_jax.data.clip import Clip
 from gesture_jax.data.dataset import Dataset, Listing
 from gesture_jax.experiment.fitting import fit_settings
 from gesture_jax.experiment.settings import Data, Settings
-from gesture_jax.experiment.unit import Unit
+from gesture_jax.experiment.unit import StreamTraining
 from gesture_jax.experiment.workdir import FORMAT_VERSION, Deciding, deciding
 from gesture_jax.runtime import paths
 from gesture_jax.training.loop import WEIGHTS
@@ -46,7 +46,7 @@ def dataset(settings: Settings, listing: Listing | None = None, anew: bool = Fal
     return _opened[key]
 
 
-def _entry(workdir: Path, unit: Unit, held_out: Sequence[Clip]) -> Path:
+def _entry(workdir: Path, unit: StreamTraining, held_out: Sequence[Clip]) -> Path:
     """The file that names a trained unit like this one. It is named after all that decides the scores."""
     recipe = replace(unit.recipe, weight=1.0, vote="mean")  # these matter only to fusion
     alone = replace(unit.context.settings, streams={unit.stream: recipe}, refit=False)
@@ -55,12 +55,12 @@ def _entry(workdir: Path, unit: Unit, held_out: Sequence[Clip]) -> Path:
     return workdir / "trained" / hashlib.sha256(identity.encode()).hexdigest()[:16]
 
 
-def offer(workdir: Path, unit: Unit, held_out: Sequence[Clip]) -> None:
+def offer(workdir: Path, unit: StreamTraining, held_out: Sequence[Clip]) -> None:
     with suppress(FileNotFoundError):  # another trial is offering the same at this moment
         paths.write_text(_entry(workdir, unit, held_out), unit.folder.relative_to(workdir).as_posix())
 
 
-def borrow(workdir: Path, unit: Unit, held_out: Sequence[Clip]) -> bool:
+def borrow(workdir: Path, unit: StreamTraining, held_out: Sequence[Clip]) -> bool:
     """Fills the unit's folder if another trial has offered its like."""
     paths.pull(entry := _entry(workdir, unit, held_out))
     if not entry.exists() or (lender := workdir / entry.read_text(encoding="utf-8")) == unit.folder:

@@ -15,7 +15,7 @@ from gesture_jax.evaluation.metrics import accuracy
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.folds import validation_parts
 from gesture_jax.experiment.run import open_experiment
-from gesture_jax.experiment.unit import Context, Unit
+from gesture_jax.experiment.unit import Context, StreamTraining
 from gesture_jax.experiment.workdir import deciding
 from gesture_jax.runtime import hosts, paths
 from gesture_jax.training.checkpoints import discard
@@ -38,7 +38,7 @@ def _fuse(
     return fit_fusions(members, scores, labels, context.settings.seed, subjects)
 
 
-def _loss(unit: Unit, scores: np.ndarray, clips: Sequence[Clip]) -> float:
+def _loss(unit: StreamTraining, scores: np.ndarray, clips: Sequence[Clip]) -> float:
     """Of one network, once calibrated, so that neither timid nor bold scores count against it."""
     return min(_fuse(unit.context, (Member("alone", 1.0, "mean"),), scores[:, None], clips).losses.values())
 
@@ -94,7 +94,10 @@ class TrialRun:
         parts = validation_parts(settings, fold.name, fold.train, fold.validation)
         by_stream = [
             np.concatenate(
-                [self._scores(Unit(context, stream, name, fit), held) for name, (fit, held) in parts.items()]
+                [
+                    self._scores(StreamTraining(context, stream, name, fit), held)
+                    for name, (fit, held) in parts.items()
+                ]
             )
             for stream in settings.streams
         ]
@@ -108,7 +111,7 @@ class TrialRun:
             name: accuracy(own, labels)["top1"] for name, own in zip(settings.streams, by_stream, strict=True)
         }
 
-    def _scores(self, unit: Unit, held_out: Sequence[Clip]) -> np.ndarray:
+    def _scores(self, unit: StreamTraining, held_out: Sequence[Clip]) -> np.ndarray:
         """Trains or borrows one network, and scores the clips that it has not seen."""
         ids, vote, first = [clip.id for clip in held_out], unit.recipe.vote, CHECKS * len(self._losses)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from gesture_jax.errors import UserError
+from gesture_jax.inference.exporting.onnx import ConversionError, to_onnx
+from gesture_jax.inference.exporting.programs import Exportable, fusion_program, stream_program
+from gesture_jax.inference.exporting.stablehlo import to_stablehlo
 from gesture_jax.inference.manifest import Manifest
-from gesture_jax.inference.portable.onnx import ConversionError, to_onnx
-from gesture_jax.inference.portable.programs import Exportable, fusion_program, stream_program
-from gesture_jax.inference.portable.stablehlo import to_stablehlo
 from gesture_jax.inference.saved_model import SavedModel
 from gesture_jax.runtime.paths import atomic, write_text
 

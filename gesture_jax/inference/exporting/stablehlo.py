@@ -2,7 +2,7 @@
 
 import jax
 
-from gesture_jax.inference.portable.programs import Exportable
+from gesture_jax.inference.exporting.programs import Exportable
 
 _PATH_FILTER = "jax_hlo_source_file_canonicalization_regex"
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from gesture_jax.errors import UserError
-from gesture_jax.inference.portable.programs import Exportable
+from gesture_jax.inference.exporting.programs import Exportable
 
 # jax2onnx declares a limit on Orbax, which it does not import, and so cannot be an ordinary dependency.
 INSTALL = "pip install 'gesture-jax[onnx]' && pip install --no-deps jax2onnx==0.20.0"
