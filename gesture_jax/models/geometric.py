@@ -27,11 +27,14 @@ if TYPE_CHECKING:
 MOST_PAIRS = 512  # of joints whose distances are read
 
 
+# In float32 on every device, since a finger's bone is short beside the distance to it.
+_product = partial(jnp.matmul, precision="highest")
+
+
 def _between(places: Series, seen: Series, a: np.ndarray, b: np.ndarray) -> tuple[Series, Series]:
     """The vectors from the joints `b` to the joints `a`, and how well both ends are seen."""
     starts, ends = (np.eye(places.shape[-1], dtype=np.float32)[:, joints] for joints in (b, a))
-    product = partial(jnp.matmul, precision="highest")  # a finger is short beside the way to it
-    return product(places, ends - starts), product(seen, ends) * product(seen, starts)
+    return _product(places, ends - starts), _product(seen, ends) * _product(seen, starts)
 
 
 def _length(vectors: Series, least: float = 1e-4) -> Series:
@@ -65,12 +68,12 @@ def _pairs(wanted: Bool[np.ndarray, "joints joints"]) -> tuple[np.ndarray, np.nd
 def features(x: Float[Array, "b t joints 4"], layout: Layout) -> list[Float[Array, "b t _"]]:
     """What each member reads. Shapes are measured in the mean bone of their own tree, such as a hand."""
     planes = rearrange(x, "b t j c -> c b t j")
-    places, seen = planes[:3], planes[3]
+    places, seen = planes[:3], planes[3].clip(0, 1)
     joints, parents, roots = np.arange(len(layout.joints)), np.array(layout.parents), np.array(layout.roots)
     same_tree, trees = roots[:, None] == roots, np.unique(roots)
     bones, whole = _between(places, seen, joints, parents)
     lengths, counts = (
-        each.sum(axis=1) @ same_tree.astype(np.float32) for each in (_length(bones) * whole, whole)
+        _product(each.sum(axis=1), same_tree.astype(np.float32)) for each in (_length(bones) * whole, whole)
     )
     sizes = jnp.maximum(lengths / jnp.maximum(counts, 1e-3), 1e-3)[:, None]
 

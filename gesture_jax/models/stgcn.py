@@ -104,7 +104,7 @@ class STGCN(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "b t joints 4"], train: bool = False) -> Output:
-        places, seen = x[..., :3], x[..., 3:]
+        places, seen = x[..., :3], x[..., 3:].clip(0, 1)
         bones = places - places[:, :, np.array(self.layout.parents)]
         speeds = jnp.diff(places, axis=1, prepend=places[:, :1])
         x = jnp.concatenate([places, bones, speeds, jnp.ones_like(seen)], axis=-1) * seen

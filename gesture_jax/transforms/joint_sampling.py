@@ -74,7 +74,7 @@ class _MotionDraft(NamedTuple):
     joints: np.ndarray
     mirror: bool
     noise: np.ndarray  # uniform in -1..1: three for time, four for reach, six for `perturb`, one for offsets
-    offsets: np.ndarray  # standard normal: for each joint, and for each joint as the root of a tree
+    offsets: np.ndarray  # standard normal: for each joint, its tree, its bone, and then each frame
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +86,8 @@ class Motion(Track):
 
     kind: Literal["motion"] = "motion"  # type: ignore[assignment]
     shift: Amount = 0.0  # moves each further tree as a whole, in mean bone lengths
+    limb: Share = 0.0  # the deviation of each bone's length
+    jitter: Amount = 0.0  # noise in each frame, in mean bone lengths
     test_views: Count = 1  # all but the first are varied half as much as in training
 
     def shape(self, content: Keypoints) -> tuple[int, ...]:
@@ -97,7 +99,10 @@ class Motion(Track):
     def draft(self, frames: Frames, content: Keypoints, mirror: bool, rng: np.random.Generator) -> Any:
         clip = content.read(frames)
         return _MotionDraft(
-            clip, mirror, rng.uniform(-1, 1, 14), rng.standard_normal((2, clip.shape[1], 3), np.float32)
+            clip,
+            mirror,
+            rng.uniform(-1, 1, 14),
+            rng.standard_normal((3 + self.frames, clip.shape[1], 3), np.float32),
         )
 
     def views(self, frames: Frames, content: Keypoints, mirror: bool) -> np.ndarray:
@@ -109,7 +114,7 @@ class Motion(Track):
 
     def finish(self, drafts: Sequence[Any], content: Keypoints) -> np.ndarray:
         clips, mirrors, noises, offsets = zip(*drafts, strict=True)
-        layout, noise, (own, whole) = content.skeleton, np.float32(noises), np.swapaxes(offsets, 0, 1)
+        layout, noise, normal = content.skeleton, np.array(noises, np.float32), np.array(offsets)
         lengths, chosen = np.array([[len(clip)] for clip in clips]), np.array(mirrors, bool)
         tracks = joints.interpolate(
             clips, temporal.positions(lengths, self.frames, self.time_jitter * noise[:, :3])
@@ -122,14 +127,15 @@ class Motion(Track):
             np.nan_to_num(tracks[..., :3]) * (seen > 0), seen[..., 0] > 0, layout
         )
         roots, several = np.array(layout.roots), len(set(layout.roots)) > 1
-        # From no offsets to twice as large, so that a network learns held poses and also to do without.
-        moved = (
-            own * sizes[..., None] * self.offset * (1 + noise[:, 13, None, None])
-            + several * self.shift * whole[:, roots]
-        )
         gain = (1 + self.reach * noise[:, 3:6]) * np.exp(self.reach * noise[:, 6:7]) - 1
         movement = places - pose
         places += (movement.take(roots, axis=2) if several else movement) * gain[:, None, None]
-        places += moved[:, None] * (np.arange(3) < layout.axes) - self.centring * pose
+        places = joints.lengthen(places, seen[..., 0] > 0, self.limb * normal[:, 2, :, 0], layout)
+        # From no offsets to twice as large, so that a network learns held poses and also to do without.
+        moved = (
+            self.offset * (1 + noise[:, 13, None, None, None]) * normal[:, :1] + self.jitter * normal[:, 3:]
+        )
+        moved = moved * sizes[:, None, :, None] + several * self.shift * normal[:, 1:2, roots]
+        places += moved * (np.arange(3) < layout.axes) - self.centring * pose
         places = joints.perturb(places, self.degrees, self.stretch, noise[:, 7:13], layout.axes)
         return np.concatenate([places * (seen > 0), seen], axis=-1)

@@ -89,6 +89,27 @@ def mirror(joints: Float[np.ndarray, "*any joints xyz"], layout: Layout) -> np.n
     return twins
 
 
+@cache
+def _ancestors(layout: Layout) -> Float[np.ndarray, "joints joints"]:
+    """For each joint, the bones between it and its root."""
+    chain = np.eye(len(layout.joints), dtype=np.float32)
+    for _ in layout.joints:
+        chain = np.maximum(chain, chain[list(layout.parents)])
+    return chain
+
+
+def lengthen(
+    tracks: JointBatch,
+    seen: Bool[np.ndarray, "clips time joints"],
+    growth: Float[np.ndarray, "clips joints"],
+    layout: Layout,
+) -> JointBatch:
+    """Another build: each bone is longer by its share in `growth`, and carries the joints beyond it."""
+    whole = seen & seen.take(layout.parents, axis=2)
+    bones = (tracks - tracks.take(layout.parents, axis=2)) * (whole * growth[:, None])[..., None]
+    return tracks + _ancestors(layout) @ bones
+
+
 def restyle(
     tracks: JointBatch,
     centring: float,
