@@ -1,4 +1,4 @@
-"""Stores what the original DINOv2 and X-CLIP make of drawn pictures, for test_encoders.py.
+"""Stores what the original DINOv2 and X-CLIP make of drawn pictures, for test_appearance.py.
 
 pip install transformers torch && python tests/encoder_outputs.py
 """
@@ -26,15 +26,16 @@ def main():
 
     torch.set_grad_enabled(False)
     dinov2 = Dinov2Model.from_pretrained("facebook/dinov2-small")
-    tokens = dinov2(normalised(pictures(2, 112))).last_hidden_state
+    tokens = dinov2.layernorm(
+        dinov2(normalised(pictures(1, 112)), output_hidden_states=True).hidden_states[9]
+    )
 
     xclip, frames = XCLIPModel.from_pretrained("microsoft/xclip-base-patch32"), []
     xclip.mit.register_forward_hook(lambda _, __, output: frames.append(output.last_hidden_state[0]))
     video = xclip.get_video_features(normalised(pictures(8, 224))[None]).pooler_output[0]
     np.savez(
         STORED,
-        dinov2_class=tokens[:, 0].numpy(),
-        dinov2_patches=tokens[:, 1:].mean(1).numpy(),
+        dinov2_tokens=tokens[0, :, ::4].numpy(),  # a quarter of the channels keeps the file small
         xclip_frames=frames[0].numpy(),
         xclip_video=video.numpy(),
     )

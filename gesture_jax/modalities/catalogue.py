@@ -7,6 +7,8 @@ from typing import Any, TypedDict
 from pydantic import TypeAdapter, with_config
 from pydantic_core import core_schema
 
+from gesture_jax.modalities.appearance.handshape import Handshape
+from gesture_jax.modalities.appearance.scene import Scene
 from gesture_jax.modalities.depth import Depth
 from gesture_jax.modalities.flow import Flow
 from gesture_jax.modalities.hands.producer import Hands, Holistic
@@ -20,7 +22,7 @@ from gesture_jax.transforms.modality import Modality
 
 # Streams are fused in this order, which is the papers'.
 PRODUCERS = Registry[type[Producer]](
-    "producer", Rgb, Flow, Depth, Saliency, Person, Skeleton, Hands, Holistic
+    "producer", Rgb, Flow, Depth, Saliency, Person, Skeleton, Hands, Holistic, Handshape, Scene
 )
 
 

@@ -53,8 +53,9 @@ def _from_torch(key: Key, tensor: np.ndarray, shape: Shape) -> np.ndarray:
     return tensor.reshape(shape)  # Flax gives attention heads an axis of their own
 
 
+# The first nine blocks of twelve, whose tokens tell hand shapes apart no worse than the last one's.
 DINOV2 = Encoder(
-    DinoV2(),
+    DinoV2(depth=9),
     "facebook/dinov2-small",
     "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     names={
@@ -73,7 +74,7 @@ DINOV2 = Encoder(
         "gain2": "layer_scale2.lambda1",
         "norm": "layernorm",
     },
-    unused=("embeddings.mask_token",),
+    unused=("embeddings.mask_token", "encoder.layer.9.", "encoder.layer.10.", "encoder.layer.11."),
 )
 
 XCLIP = Encoder(

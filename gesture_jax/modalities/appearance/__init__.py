@@ -1,0 +1,1 @@
+"""Features from frozen, pretrained networks, for what landmarks miss."""
