@@ -1,7 +1,8 @@
-"""Regenerates the accuracy table: UTD-MHAD at `size=small`, as the mean of several seeds.
+"""Regenerates the accuracy tables, as the mean of several seeds.
 
-python -m benchmarks.accuracy RAW_UTD_MHAD WORKDIR [--rows ROW ...] [--seeds 0 1 2] [--recipe best]
+python -m benchmarks.accuracy RAW WORKDIR [--rows ROW ...] [--seeds 0 1 2] [--recipe best] [--final-only]
 
+RAW is UTD-MHAD, but SHREC'17 for its rows, and any table or folder for the row `own`.
 Runs that WORKDIR already holds are not repeated, and show no time.
 """
 
@@ -19,15 +20,22 @@ from data_builders.utd_mhad import UtdMhad
 from gesture_jax import cli
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.protocols import Fold, Protocol
+from gesture_jax.evaluation.metrics import accuracy
 from gesture_jax.experiment.config import load_settings
-from gesture_jax.experiment.run import run_experiment
+from gesture_jax.experiment.run import open_experiment, run_experiment
+from gesture_jax.experiment.settings import Settings
 
-ROWS = {  # streams and protocol
-    "skeleton": ("skeleton", "cross_subject"),
-    "depth+skeleton": ("depth+skeleton", "cross_subject"),
-    "8_fold": ("skeleton", "8_fold"),
-    "rgb": ("person+parts+pose", "cross_subject"),
-    "rgb_3_clips": ("person+parts+pose", "3_clips"),
+UTD_ROWS = {  # the config and its protocol
+    "skeleton": ("utd_mhad:streams=skeleton", "cross_subject"),
+    "depth+skeleton": ("utd_mhad:streams=depth+skeleton", "cross_subject"),
+    "8_fold": ("utd_mhad:streams=skeleton", "8_fold"),
+    "rgb": ("utd_mhad:streams=person+parts+pose", "cross_subject"),
+    "rgb_3_clips": ("utd_mhad:streams=person+parts+pose", "3_clips"),
+}
+ROWS = UTD_ROWS | {
+    "shrec17_14": ("shrec17:", "14_gestures"),
+    "shrec17_28": ("shrec17:", "28_gestures"),
+    "own": ("my_videos:", "auto"),
 }
 
 
@@ -43,17 +51,30 @@ def three_clips(seed: int) -> Protocol:
     return protocol
 
 
+def final_only(settings: Settings, workdir: Path) -> dict[str, float]:
+    """The streams' own test accuracy. It skips the validation networks, which only weigh and calibrate."""
+    with open_experiment(settings, workdir) as (context, (fold,)):
+        ids, labels = [clip.id for clip in fold.test], np.array(context.labels(fold.test))
+        return {
+            name: accuracy(unit.scores("test", ids).select(unit.recipe.vote, ids), labels)["top1"]
+            for name, unit in context.units(f"{fold.name}_refit", fold.train).items()
+        }
+
+
+def whole_run(settings: Settings, workdir: Path) -> dict[str, float]:
+    results = run_experiment(settings, workdir)
+    return {name: one["top1"] for name, one in (results["streams"] | {"fused": results["fused"]}).items()}
+
+
 def run(row: str, seed: int, args: argparse.Namespace) -> dict[str, Any]:
     """Top-1 of each stream and fused, in percent."""
-    (streams, protocol), workdir = ROWS[row], args.workdir / f"{args.recipe}_{row}_{seed}"
+    (config, protocol), workdir = ROWS[row], args.workdir / f"{args.recipe}_{args.size}_{row}_{seed}"
     UtdMhad.PROTOCOLS["3_clips"] = three_clips(seed)
-    overrides = {"data.source": args.source, "data.protocol": protocol, "seed": str(seed)}
-    settings = load_settings(f"utd_mhad:streams={streams},recipe={args.recipe},size=small", overrides)
+    overrides = {"data.source": args.source, "data.dir": args.built, "data.protocol": protocol, "seed": seed}
+    settings = load_settings(f"{config},recipe={args.recipe},size={args.size}", overrides)
     fresh, start = not workdir.exists(), time.perf_counter()
-    results = run_experiment(settings, workdir)
-    top1 = {
-        name: 100 * one["top1"] for name, one in (results["streams"] | {"fused": results["fused"]}).items()
-    }
+    shares = (final_only if args.final_only else whole_run)(settings, workdir)
+    top1 = {name: 100 * share for name, share in shares.items()}
     print(f"| {row} | {seed} | {_cell(top1)} | {f'{time.perf_counter() - start:.0f}' * fresh} |", flush=True)
     return top1
 
@@ -66,9 +87,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("source")
     parser.add_argument("workdir", type=Path)
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(UTD_ROWS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--recipe", default="best")
+    parser.add_argument("--size", default="small")
+    parser.add_argument("--built", default="", metavar="DIR", help="as data.dir")
+    parser.add_argument("--final-only", action="store_true", help="train only the networks that are tested")
     args = parser.parse_args(argv)
     cli.keep_freed_memory()
     cli.keep_compiled_programs()

@@ -118,7 +118,7 @@ class GeometricTCN(nn.Module):
     layout: Layout
     dropout: float = 0.0
     dtype: DTypeLike = jnp.float32
-    width: int = 192  # of each member
+    width: int = 144  # of each member
     strides: Sizes = (1, 2, 1, 2)
 
     @nn.compact

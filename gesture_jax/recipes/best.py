@@ -79,9 +79,10 @@ def tcn(modality: str, content: Keypoints, small: bool) -> Recipe:
 
 def geometric(modality: str, content: Keypoints, small: bool) -> Recipe:
     motion = Motion(
-        frames=32, time_jitter=0.15, degrees=20.0, stretch=0.15, reach=0.35, offset=0.2, shift=0.1
-    )
-    schedule = replace(_SCHEDULE, weight_decay=0.7)
+        frames=32, time_jitter=0.15, degrees=20.0, stretch=0.15, reach=0.35, offset=0.15, shift=0.1, limb=0.1,
+        jitter=0.03, test_views=4,
+    )  # fmt: skip
+    schedule = replace(_SCHEDULE, epochs=40, min_steps=800, min_steps_at=100)
     network = "geometric_small" if small else "geometric"
     return Recipe(
         modality=modality, network=network, sampling=motion, mirror=True, dropout=0.3, train=schedule

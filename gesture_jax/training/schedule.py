@@ -22,6 +22,7 @@ class Schedule:
     batch_size: Count  # over all devices
     epochs: Positive
     min_steps: Whole = 0  # so that a small dataset still gets enough updates
+    min_steps_at: Whole = 0  # if set, `min_steps` is for so many clips, and follows their square root
     steps: Whole = 0  # if set, replaces `epochs` and `min_steps`
     passes: Count = 1  # a single device of 8 GiB takes a batch in this many parts; more memory needs fewer
     remat: bool = False  # computes each block's activations again for its gradients, to save memory
@@ -30,7 +31,8 @@ class Schedule:
     label_smoothing: Share = 0.0
 
     def total_steps(self, clips: int) -> int:
-        return self.steps or max(self.min_steps, math.ceil(self.epochs * clips / self.batch_size))
+        least = self.min_steps * (math.sqrt(clips / self.min_steps_at) if self.min_steps_at else 1)
+        return self.steps or math.ceil(max(least, self.epochs * clips / self.batch_size))
 
     def split_batch(self, devices: int, memory_multiple: int = 1) -> tuple[int, int]:
         """The batch size, rounded up to divide evenly, and its passes. Memory is in units of 8 GiB."""
