@@ -9,7 +9,7 @@ import pytest
 import gesture_jax as gj
 from data_builders.synthetic import Synthetic
 from gesture_jax.errors import ClipError, UserError
-from gesture_jax.evaluation.mirror_pairs import find_pairs
+from gesture_jax.evaluation.mirror_pairs import find_twins
 from gesture_jax.experiment import fitting
 from gesture_jax.experiment.config import load_settings
 from gesture_jax.experiment.workdir import deciding
@@ -155,8 +155,15 @@ def test_classes_whose_mirror_images_are_new_are_no_pair():
     rng, labels = np.random.default_rng(0), np.repeat([0, 1, 2, 3], 6)
     centres = np.array([[3, 0, 0], [-3, 0, 0], [3, 4, 0], [0, 0, 4]])  # a mirror negates the first value
     plain = centres[labels] + rng.normal(0, 0.3, (24, 3))
-    assert find_pairs(plain, plain * [-1, 1, 1], labels) == [(0, 1)]
-    assert find_pairs(plain[6:], plain[6:] * [-1, 1, 1], labels[6:]) == []
+    assert find_twins(plain, plain * [-1, 1, 1], labels) == ([(0, 1)], [])
+    assert find_twins(plain[6:], plain[6:] * [-1, 1, 1], labels[6:]) == ([], [])
+
+
+def test_classes_that_could_each_be_the_twin_are_not_mirrored():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1, 2, 3], 50)
+    centres = np.array([[3, 0.5, 0], [3, -0.5, 0], [-3, 0, 0], [0, 0, 4]])
+    plain = centres[labels] + rng.normal(0, 0.3, (200, 3))
+    assert find_twins(plain, plain * [-1, 1, 1], labels) == ([], [0, 1, 2])
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ import numpy as np
 
 from gesture_jax.data.clip import Clip
 from gesture_jax.data.dataset import Dataset
-from gesture_jax.evaluation.mirror_pairs import find_pairs
+from gesture_jax.evaluation.mirror_pairs import find_twins
 from gesture_jax.modalities.catalogue import Modalities
 
-MOST_CLIPS = 24  # of each class are looked at
+MOST_CLIPS = 64  # of each class are looked at
 
 
 class MirrorFinder:
@@ -20,9 +20,12 @@ class MirrorFinder:
         self._outlines, self._records = cache(self._outline), cache(dataset.records)
 
     def __call__(self, clips: Sequence[Clip]) -> dict[str, str]:
-        """Each class that turns into another. A pair that any modality shows is one for all."""
+        """Each class that turns into another, or "" where it is unclear into which, and so is not mirrored.
+
+        What any modality shows holds for all. Where they disagree, the clearest decides.
+        """
         mirrored: dict[str, str] = {}
-        for modality in self._dataset.built:
+        for modality in sorted(self._dataset.built, key=lambda name: -self._modalities.content(name).clarity):
             by_class = defaultdict(list)
             for clip in clips:
                 if self._dataset.checksum(modality, clip.id):
@@ -35,9 +38,11 @@ class MirrorFinder:
             ]
             if len(names) > 1:
                 labels, outlines = map(np.array, zip(*looked_at, strict=True))
-                for a, b in find_pairs(outlines[:, 0], outlines[:, 1], labels):
-                    if mirrored.keys().isdisjoint((names[a], names[b])):
-                        mirrored |= {names[a]: names[b], names[b]: names[a]}
+                pairs, unclear = find_twins(outlines[:, 0], outlines[:, 1], labels)
+                findings = [{names[a]: names[b], names[b]: names[a]} for a, b in pairs]
+                for finding in [*findings, {names[label]: "" for label in unclear}]:
+                    if mirrored.keys().isdisjoint(finding):
+                        mirrored |= finding
         return mirrored
 
     def _outline(self, modality: str, clip_id: str) -> np.ndarray:

@@ -58,9 +58,17 @@ class Context:
         return [[a, b] for a, b in pairs if a < b and a in self.classes and b in self.classes]
 
     def mirror_notes(self, clips: Sequence[Clip]) -> list[str]:
-        pairs = "; ".join(map(" and ".join, self.mirror_pairs(clips)))
-        found = pairs and self.settings.data.mirror == AUTO
-        return [f"These classes are each other's mirror image, and are kept apart: {pairs}."] if found else []
+        if self.settings.data.mirror != AUTO:
+            return []
+        notes = []
+        if pairs := "; ".join(map(" and ".join, self.mirror_pairs(clips))):
+            notes.append(f"These classes are each other's mirror image, and are kept apart: {pairs}.")
+        if unclear := ", ".join(name for name, twin in (self.mirrored(clips) or {}).items() if not twin):
+            notes.append(
+                f"In a mirror these classes look like each other, so they are learnt only from the side that "
+                f"was recorded: {unclear}. Name the pairs among them with --config.data.mirror=A:B."
+            )
+        return notes
 
     def labels(self, clips: Sequence[Clip]) -> list[int]:
         index = {name: number for number, name in enumerate(self.classes)}
