@@ -7,15 +7,18 @@ import cv2
 import jax
 import numpy as np
 import pytest
+from recordings import build, write
 from sklearn.metrics import confusion_matrix, jaccard_score
 
 from data_builders.my_labels import MyLabels
+from data_builders.my_videos import MyVideos
 from data_builders.synthetic_scene import Scene
 from gesture_jax import Recognizer, main
 from gesture_jax.data.pool import produce_one
 from gesture_jax.errors import ClipError, UserError
 from gesture_jax.evaluation.fusers import UNCALIBRATED
 from gesture_jax.experiment.config import load_settings
+from gesture_jax.experiment.extractors import lifting
 from gesture_jax.experiment.extractors.cameras import Cameras, as_h36m
 from gesture_jax.experiment.extractors.joints import found
 from gesture_jax.experiment.extractors.parts import overlaps
@@ -250,7 +253,9 @@ def test_kinect_skeletons_and_their_views_are_sided_like_the_synthetic_figure(sh
     def bones(joints):
         return np.linalg.norm(joints - joints[..., H36M.parents, :], axis=-1)
 
-    joints = as_h36m(read_skeleton(next((shared / "utd_mhad/Skeleton").glob("a1_s1_t1*"))), "utd_mhad")
+    joints = as_h36m(
+        read_skeleton(next((shared / "utd_mhad/Skeleton").glob("a1_s1_t1*"))), LAYOUTS["utd_mhad"]
+    )
     cameras = Cameras(degrees=40, distance=0.3, build=0, other_trunk=0)
     views = cameras.vary(np.stack([joints] * 8), np.random.default_rng(0))
     assert handedness(joints) == handedness(views) == handedness(Scene(0, 1, "wave", 0).joints())
@@ -264,3 +269,15 @@ def test_the_backbone_is_timms_resnet(shared):
     variables = load_pretrained("timm/resnet18.a1_in1k", "resnet18", shapes).variables
     features = np.mean(jax.jit(partial(backbone.apply, train=False))(variables, image)[-1], axis=(0, 1, 2))
     np.testing.assert_allclose(features, reference["resnet18_features"].ravel(), atol=1e-3)
+
+
+def test_the_lifter_learns_from_skeletons_with_gaps(tmp_path):
+    joints = np.linspace(0, 1, 9)[:, None, None] + Scene(0, 1, "wave", 0).joints()[0]
+    gaps = joints.copy()
+    gaps[0], gaps[3:5], gaps[6, 2] = np.nan, np.nan, np.nan
+    np.save(tmp_path / "a.npy", gaps)
+    table = write(tmp_path / "a.csv", "skeleton,label\na.npy,wave")
+    dataset = build(MyVideos, table, tmp_path, "skeleton")
+    np.testing.assert_allclose(lifting._reader(dataset)("a.npy"), as_h36m(joints[1:], H36M), atol=1e-5)
+    with pytest.raises(UserError, match="the layout has no head"):
+        as_h36m(joints, LAYOUTS["coco17"])

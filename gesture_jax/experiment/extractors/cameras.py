@@ -6,9 +6,10 @@ import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
+from gesture_jax.errors import UserError
 from gesture_jax.modalities.learned.stages import Points, hold_dropped, mirrored
 from gesture_jax.runtime.limits import Amount, Share
-from gesture_jax.transforms.body import LAYOUTS, other_side
+from gesture_jax.transforms.body import LAYOUTS, Layout, other_side
 from gesture_jax.transforms.joints import Joints
 
 FOCAL_PX = 525  # of a Kinect's colour camera at 640 x 480; noise is given in its pixels
@@ -21,10 +22,15 @@ _ANKLES = [_H36M.joints.index(f"{side}_ankle") for side in ("left", "right")]
 _TWINS = other_side(_H36M.joints)
 
 
-def as_h36m(joints: Joints, layout: str) -> Joints:
+def as_h36m(joints: Joints, layout: Layout) -> Joints:
     """Any layout's joints as Human3.6M's, in front of a camera at the origin."""
-    if layout != "h36m":
-        names = LAYOUTS[layout].joints
+    names = layout.joints
+    if lacking := sorted(set(_H36M.joints) - {"nose", *names}):
+        raise UserError(
+            f"Pose_3D learns from whole bodies, and the layout has no {lacking[0]}. Give skeletons of a "
+            "Kinect or of Human3.6M, and name their layout with --config.skeleton.layout."
+        )
+    if names != _H36M.joints:
         left, right = (joints[:, names.index(f"{side}_shoulder"), 0] for side in ("left", "right"))
         # A Kinect takes people to face it, and may name their sides as in a mirror.
         sided = joints[:, other_side(names)] if np.median(left - right) < 0 else joints

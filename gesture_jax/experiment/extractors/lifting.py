@@ -17,7 +17,7 @@ from gesture_jax.runtime.limits import Amount, Count, Positive, Share
 from gesture_jax.training.extractor_losses import Lifting
 from gesture_jax.training.loop import Variables
 from gesture_jax.transforms.body import LAYOUTS
-from gesture_jax.transforms.joints import Joints
+from gesture_jax.transforms.joints import Joints, fill_gaps
 from gesture_jax.transforms.keypoints import Keypoints
 from gesture_jax.transforms.modality import Picture
 
@@ -81,12 +81,14 @@ class LiftingTask(ExtractorTask):
 
 
 def _reader(dataset: Dataset) -> Callable[[str], Joints]:
-    records, layout = dataset.records("skeleton"), dataset.built["skeleton"].producer.settings["layout"]
+    records, content = dataset.records("skeleton"), dataset.built["skeleton"].producer.modalities["skeleton"]
+    assert isinstance(content, Keypoints)
+    layout = content.layout
 
     @lru_cache(maxsize=KEPT_CLIPS)
     def read(clip: str) -> Joints:
-        stored = records[clip]
-        return as_h36m(stored[np.arange(len(stored))], layout)
+        first_person = content.read(records[clip])[:, : len(layout.joints), :3]
+        return as_h36m(fill_gaps(first_person), layout)
 
     return read
 
