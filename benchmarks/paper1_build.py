@@ -31,9 +31,9 @@ NAMES = ("rgb", "flow", "depth", "saliency")
 
 def settings() -> dict[str, Modalities]:
     full, small = (modality_recipe("paper", size) for size in ("full", "small"))
-    dis = replace(full, flow=replace(full.flow, method="dis"))
-    untuned = replace(dis, **{name: replace(getattr(dis, name), size=180) for name in NAMES})
-    return {"full_dis": dis, "full_tvl1": replace(full, flow=replace(full.flow, method="tvl1")),
+    dis = Modalities(full, flow=replace(full.flow, method="dis"))
+    untuned = Modalities(dis, **{name: replace(getattr(dis, name), size=180) for name in NAMES})
+    return {"full_dis": dis, "full_tvl1": Modalities(full, flow=replace(full.flow, method="tvl1")),
             "small": small, "untuned_dis": untuned}  # fmt: skip
 
 

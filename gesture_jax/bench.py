@@ -5,10 +5,13 @@ example:
 """
 
 import json
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 from gesture_jax import cli
+
+log = logging.getLogger("gesture_jax.bench")  # __name__ is __main__ under python -m
 
 _HEADER = "batch    clips/s    step ms  compile s    GFLOP/s  of matrix rate  peak MiB"
 
@@ -38,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     from gesture_jax.experiment.config import load_settings
 
     settings = load_settings(args.config, args.overrides)
+    if settings.defaults.choose_streams:
+        log.info("A run takes those of these streams that suit its clips. To time fewer, add :streams=A+B.")
     bench = Bench(settings)
     machine = bench.machine()
     if args.json:

@@ -29,6 +29,7 @@ from recordings import (
 from data_builders.msr_daily import MsrDaily
 from data_builders.my_videos import MyVideos
 from gesture_jax import clean
+from gesture_jax.data.dataset import list_clips
 from gesture_jax.data.runners import Beam
 from gesture_jax.errors import UserError
 from gesture_jax.modalities.producer import Source
@@ -116,7 +117,7 @@ def test_touched_files_are_not_made_again(raw):
 
 def test_other_settings_share_nothing(raw):
     build_from(raw)
-    with pytest.raises(UserError, match=r"200 of the 200 .* shape \(20, 3\).*kinect_v1"):
+    with pytest.raises(UserError, match=r"200 of the 200 .* 20 joints in 3D, not 17 .*kinect_v1"):
         build(MsrDaily, raw, raw.parent / "built", "skeleton", layout="h36m")
 
 
@@ -195,7 +196,8 @@ def test_a_table_in_place_of_folders_makes_nothing_again_and_paths_give_subjects
     build(MyVideos, tmp_path / "raw", tmp_path, "rgb")
     (tmp_path / "raw").rename(tmp_path / "moved")
     table = write(tmp_path / "a.csv", "path,label\n" + "\n".join(f"moved/{n},{n[:4]}" for n in names))
-    dataset = build(MyVideos, table, tmp_path, "rgb", runner=(runner := InProcess()), subject=r"([a-z]+)_\d")
+    listing = list_clips(MyVideos, str(table), subject=r"([a-z]+)_\d")
+    dataset = build(MyVideos, table, tmp_path, "rgb", runner=(runner := InProcess()), listing=listing)
     assert not runner.made and [clip.subject for clip in dataset.clips] == ["ann", "bo", "ann"]
     assert_same_film(stored(dataset, "rgb", "moved/clap/ann_2"), film(3, seed=2))
 

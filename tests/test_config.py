@@ -106,3 +106,12 @@ def test_only_the_full_paper_recipe_uses_tvl1_and_missing_weights_are_named():
     assert (full.modalities.flow.method, small.modalities.flow.method) == ("tvl1", "dis")
     assert full.streams["depth"].started_from == "random weights (the paper starts from Sports-1M)"
     assert full.streams["flow"].trainable(full.modalities, 5, "float32").network.partial_bn
+
+
+@pytest.mark.parametrize("network", ["lstm", "tcn_small"])
+def test_a_network_of_the_first_release_can_replace_the_best_one(network):
+    overrides = {"streams.pose.network": network, "streams.pose.sampling.centring": "0.3"}
+    settings = load_settings("utd_mhad:streams=pose,recipe=best", overrides)
+    stream = settings.streams["pose"]
+    assert (stream.network, stream.sampling.centring) == (network, 0.3)
+    assert stream.variable_shapes(settings.modalities, 5)["params"]["head"]["bias"].shape == (5,)

@@ -22,6 +22,9 @@ from gesture_jax.evaluation.scoring import score_views
 from gesture_jax.evaluation.spread_scoring import score_clips
 from gesture_jax.evaluation.svm import svm_scores
 from gesture_jax.training.sharding import make_mesh
+from gesture_jax.transforms.body import LAYOUTS
+from gesture_jax.transforms.keypoints import Keypoints
+from gesture_jax.transforms.pixels import GreyPixels
 from gesture_jax.transforms.sampler import Sampler
 from gesture_jax.transforms.sampling import Track, Volume
 
@@ -58,7 +61,7 @@ def test_precision_and_recall_agree_with_scikit_learn():
 @pytest.mark.parametrize("views", [2, 250])
 def test_votes_are_on_probabilities_and_mirrored_views_vote_for_the_twin(views):
     logits = np.random.default_rng(0).normal(size=(2, views, 3)).astype(np.float32)
-    outputs = score_views(Echo(), Sampler(Track(frames=1), "h36m", (1, 0, 2)), {}, logits)
+    outputs = score_views(Echo(), Sampler(Track(frames=1), Keypoints(LAYOUTS["h36m"]), (1, 0, 2)), {}, logits)
     votes = softmax(logits, axis=-1)
     votes[:, views // 2 :] = votes[:, views // 2 :, [1, 0, 2]]
     np.testing.assert_allclose(np.exp(outputs["mean"]), votes.mean(1), atol=1e-5)
@@ -66,7 +69,7 @@ def test_votes_are_on_probabilities_and_mirrored_views_vote_for_the_twin(views):
 
 
 RECORDS = {f"clip{number}": np.full((1, 1, 1), number, np.uint8) for number in range(1, 38)}
-ONE_PIXEL = Sampler(Volume(frames=1, size=1, scales=(1.0,), test_scale=1.0), "saliency", (None,))
+ONE_PIXEL = Sampler(Volume(frames=1, size=1, scales=(1.0,), test_scale=1.0), GreyPixels(), (None,))
 
 
 @pytest.mark.parametrize("devices", [1, 8])

@@ -23,7 +23,7 @@ from gesture_jax.cli.new_clips import find_new_clips
 from gesture_jax.errors import ClipError, UserError
 from gesture_jax.evaluation.scoring import ClipScores
 from gesture_jax.experiment.config import load_settings
-from gesture_jax.experiment.run import run_experiment
+from gesture_jax.experiment.run import open_experiment, run_experiment
 from gesture_jax.formats.video import read_video
 
 ROOT = Path(__file__).parents[1]
@@ -46,13 +46,17 @@ def raw(tmp_path_factory):
     return folder
 
 
-def train(raw, streams, steps):
+def settings_for(raw, streams, steps):
     overrides = {"data.source": str(raw / "clips.csv"), "data.dir": str(raw / "built")}
     for name in streams.split("+"):
         small = {"sampling.frames": "8"} if name != "depth" else {"sampling.size": "32"}
         for key, value in {"train.steps": str(steps), "train.batch_size": "6", **small}.items():
             overrides[f"streams.{name}.{key}"] = value
-    run_experiment(load_settings(f"my_videos:streams={streams},size=small", overrides), raw / streams)
+    return load_settings(f"my_videos:streams={streams},size=small", overrides)
+
+
+def train(raw, streams, steps):
+    run_experiment(settings_for(raw, streams, steps), raw / streams)
     return raw / streams
 
 
@@ -101,7 +105,9 @@ def test_without_depth_the_skeleton_stream_answers_alone(command, raw, from_sens
     )
     (recorded,) = (from_sensors / "streams/skeleton").glob("*/test_scores.npz")
     sharpness = json.loads((from_sensors / "model/model.json").read_text())["sharpness"]["skeleton"]
-    expected = softmax(sharpness * ClipScores.load(recorded).select("mean", ["video/test/wave5_color.mp4"]))
+    with open_experiment(settings_for(raw, "depth+skeleton", 10), from_sensors) as (context, _):
+        frames = context.dataset.checksum("skeleton", "video/test/wave5_color.mp4")  # names its scores
+    expected = softmax(sharpness * ClipScores.load(recorded).select("mean", [frames]))
     assert json.loads(output)["confidence"] == pytest.approx(expected.max(), abs=1e-5)
     assert json.loads(output)["absent"] == ["depth"]
     with pytest.raises(UserError, match="Give it depth or skeleton"):

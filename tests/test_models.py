@@ -85,9 +85,10 @@ def test_contract(name, backend, monkeypatch):
     heavy = ("dot_general", "conv_general_dilated", "custom_vjp_call")
     products = [step for step in traced.jaxpr.eqns if step.primitive.name in heavy]
     if backend != "cpu":  # its kernels multiply in float32
-        assert {step.outvars[0].aval.dtype for step in products[:-1]} == {
-            np.dtype(jnp.bfloat16)
-        }  # but the head
+        # The head stays in float32, and so does a product that asks for the highest precision.
+        rounded = [step for step in products[:-1] if "HIGHEST" not in str(step.params.get("precision"))]
+        assert {step.outvars[0].aval.dtype for step in rounded} == {np.dtype(jnp.bfloat16)}
+        assert len(rounded) == len(products) - 1 or name.startswith("geometric")
 
 
 @pytest.mark.parametrize(

@@ -155,7 +155,8 @@ def test_small_sets_are_cross_validated(count, tested):
 
 def test_defaults():
     settings = load_settings("my_videos")
-    assert set(settings.streams) == {"pose", "person"}
+    assert settings.defaults.choose_streams and {"pose", "person", "hands"} <= set(settings.streams)
+    assert settings.data.mirror == "auto" and all(stream.mirror for stream in settings.streams.values())
     assert settings.streams["pose"].sampler(settings.modalities, "ab", None).twins == (None, None)
     assert settings.streams["pose"].sampler(settings.modalities, "ab", {}).twins == (0, 1)
 

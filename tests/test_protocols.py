@@ -126,7 +126,9 @@ def test_mirroring(text, mirrored):
     assert parse_mirror(text, ["a", "b", "c d"], {"x": "y"}) == mirrored
 
 
-@pytest.mark.parametrize(("text", "cause"), [("yes", "Write off"), ("a:z", "are a, b"), ("a:b,a:c", "two")])
+@pytest.mark.parametrize(
+    ("text", "cause"), [("yes", "Write auto, off"), ("a:z", "are a, b"), ("a:b,a:c", "two")]
+)
 def test_bad_mirroring(text, cause):
     with pytest.raises(UserError, match=cause):
         parse_mirror(text, "abc", None)

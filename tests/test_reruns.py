@@ -192,14 +192,14 @@ def test_a_drawn_holdout_tests_a_fifth_and_the_model_trains_on_all(lab, caplog):
     assert lab.trained == ["skeleton/holdout_refit", "skeleton/all_clips"]
 
 
-def test_folds_weigh_each_others_streams_and_a_clip_may_lack_one(lab, monkeypatch):
+def test_folds_weigh_streams_on_their_training_clips_and_a_clip_may_lack_one(lab, monkeypatch):
     rows = [(n, "ab"[n % 2], f"p{n // 4}", "") for n in range(8)]
     fitted_on, fit = [], folds.HeldOut.fit
     monkeypatch.setattr(folds.HeldOut, "fit", lambda *args: fitted_on.append(args[0].clips) or fit(*args))
     monkeypatch.setattr("gesture_jax.evaluation.fusion.methods_for", lambda members: ["logits"])  # faster
     lab.skip_steps()
     results = lab.run(rows, streams="depth+skeleton", depth=lambda n: n % 4 > 0)
-    assert len(lab.trained) == 2 * 3
+    assert len(lab.trained) == 2 * (2 * 3 + 1)  # for each stream, three in each fold, then all clips
     assert [results["streams"][name]["test_clips"] for name in ("depth", "skeleton")] == [6, 8]
     tested = [{int(clip.lstrip("d")[0]) // 4 for clip in list(lab.predictions())[n : n + 4]} for n in (0, 4)]
     assert [{int(clip.subject[1]) for clip in clips} for clips in fitted_on] == [*tested[::-1], {0, 1}]

@@ -71,7 +71,7 @@ def edit(model, key, value):
     manifest = holder = json.loads((model / "model.json").read_text())
     *parents, leaf = key.split(".")
     for name in parents:
-        holder = holder[name]
+        holder = holder.setdefault(name, {})
     holder[leaf] = value
     (model / "model.json").write_text(json.dumps(manifest))
     seal(model)
@@ -127,7 +127,8 @@ def test_a_missing_cut_or_flipped_file_is_named(model, name):
         ("sharpness", {"skeleton": float("nan")}, "sharpness"),
         ("sharpness", {"other": 1}, "sharpness"),
         ("streams", {}, "streams"),
-        ("streams.skeleton.network", "os.system", "network cannot be"),
+        ("streams.skeleton.network", "os.system", "network 'os.system', which is not part"),
+        ("streams.skeleton.network", "c3d", "network cannot be"),
         ("streams.skeleton.sampling.frames", 10**9, "too large"),
         ("streams.skeleton.sampling.frames", -1, "frames"),
         ("streams.skeleton.surprise", 1, "surprise"),

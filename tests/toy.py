@@ -37,7 +37,7 @@ def get_config(options=""):
     )
     for stream in config.streams.values():
         stream.train.steps, stream.train.batch_size = 100, 8
-        if stream.sampling.kind == "track":
+        if stream.sampling.kind in ("track", "motion"):
             stream.sampling.frames = 12
         else:
             stream.sampling.size = 32

@@ -29,7 +29,7 @@ def read_clip(path: Path, short_side: int | None = None, span: Span = WHOLE, fps
         fits = frames.dtype == np.uint8 and frames.ndim == 4 and frames.shape[-1] == 3
         frames = _cut(path, _checked(path, frames, fits, "uint8 (time, height, width, 3)"), span, fps)
         check_length(path.name, len(frames))
-        size = shrunk(*frames.shape[1:3], short_side)[::-1]
+        size = shrunk(frames.shape[1], frames.shape[2], short_side)[::-1]
         return np.array([cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in frames])
     if not path.is_dir():
         return read_video(path, short_side, span)

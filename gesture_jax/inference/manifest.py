@@ -4,7 +4,7 @@ import json
 import logging
 import math
 from dataclasses import dataclass, field, replace
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from annotated_types import Interval, MinLen
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -26,6 +26,20 @@ _FIRST_REVISIONS = {"person": 2}  # format 1 does not record them; the other pro
 # Far beyond any recipe. They keep a foreign model from taking all the memory.
 MAX_SIDE = 1024  # of any axis of a network's input but its channels, and of the person's crop
 MAX_VALUES = 2**28  # in the views of one clip
+
+
+def read_stored(text: bytes) -> dict[str, Any]:
+    """The values in model.json, of which only the format has been checked."""
+    stored = json.loads(text)
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if not isinstance(version, int):
+        raise ValueError("it has no format_version")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"The model has format {version}, and this version of gesture_jax reads up to "
+            f"{FORMAT_VERSION}. Upgrade gesture_jax."
+        )
+    return stored
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,17 +89,8 @@ class Manifest:
         return replace(self, modalities=Modalities(self.modalities, person=person))
 
     @classmethod
-    def from_json(cls, text: bytes) -> Manifest:
+    def parse(cls, stored: dict[str, Any]) -> Manifest:
         """Raises ValueError, with the cause, for anything but a sound manifest."""
-        stored = json.loads(text)
-        version = stored.get("format_version") if isinstance(stored, dict) else None
-        if not isinstance(version, int):
-            raise ValueError("it has no format_version")
-        if version > FORMAT_VERSION:
-            raise UserError(
-                f"The model has format {version}, and this version of gesture_jax reads up to "
-                f"{FORMAT_VERSION}. Upgrade gesture_jax."
-            )
         try:
             manifest = TypeAdapter(cls).validate_python(stored)
         except ValidationError as error:
@@ -97,7 +102,7 @@ class Manifest:
                     "Recognizer.load(folder, objects=[...])."
                 ) from error
             raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
-        if version == 1:
+        if manifest.format_version == 1:
             revisions = {name: _FIRST_REVISIONS.get(name, 1) for name in manifest.producers}
             manifest = replace(manifest, revisions=revisions)
         manifest._check()

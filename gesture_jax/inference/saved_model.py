@@ -20,7 +20,7 @@ from gesture_jax.errors import UserError
 from gesture_jax.evaluation.fusers import FUSERS
 from gesture_jax.evaluation.fusion import Fusion
 from gesture_jax.formats.weights import save_tree
-from gesture_jax.inference.manifest import Manifest
+from gesture_jax.inference.manifest import Manifest, read_stored
 from gesture_jax.modalities.learned.files import MODELS, file_name, find_file
 from gesture_jax.models.registry import NETWORKS
 from gesture_jax.runtime import paths
@@ -71,8 +71,9 @@ def load_model(location: str | Path) -> SavedModel:
     """Opens a work directory or its `model/`, which may lie in a bucket."""
     folder = _find_model(paths.local(location))
     with _reading(folder, MANIFEST) as text:
-        manifest = Manifest.from_json(text)
+        stored = read_stored(text)  # a newer format may keep its checksums in another way
         _verify(folder, MANIFEST, text)
+        manifest = Manifest.parse(stored)
         shapes = {name: _stream_shapes(manifest, name) for name in manifest.streams}
     if manifest.modalities.person.extractor:  # whatever path it names, only the folder's own is read
         for name in (f"{EXTRACTOR}/{file_name(model)}" for model in MODELS):

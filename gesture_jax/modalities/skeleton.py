@@ -24,6 +24,7 @@ from gesture_jax.transforms.keypoints import Keypoints
 from gesture_jax.transforms.layout import MOST_JOINTS, Layout
 
 AUTO = "auto"
+NO_BODY = "its skeleton has no body in any frame"
 LEAST_SEEN = 1 / 3  # of a body's joints, from its first frame to its last
 MOST_PEOPLE = 2  # that are kept, unless the layout asks for more
 SAMPLE = 256  # clips, at most, from which the form of a dataset's skeletons is learnt
@@ -37,6 +38,8 @@ def _as_people(recording: np.ndarray) -> People:
             f"its skeleton has shape {recording.shape}. Give (time, joints, values) or (people, time, "
             "joints, values), where the values are x, y, perhaps z, and perhaps a confidence"
         )
+    if not recording.size:
+        raise ClipError(NO_BODY)
     if recording.shape[-2] > MOST_JOINTS:
         raise ClipError(f"its skeleton has over {MOST_JOINTS} joints")
     return np.array(recording, np.float32, ndmin=4)
@@ -134,7 +137,7 @@ class Skeleton(Producer):
         people = _marked(loaded, layout.axes)
         people = people[np.isfinite(people).any(axis=(1, 2, 3))][: layout.people]
         if not people.size:
-            raise ClipError("its skeleton has no body in any frame")
+            raise ClipError(NO_BODY)
         seen = np.isfinite(people[0, ..., 0])
         first, last = np.flatnonzero(seen.any(axis=1))[[0, -1]]
         if (share := seen[first : last + 1, seen.any(axis=0)].mean()) < LEAST_SEEN:

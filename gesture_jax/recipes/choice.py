@@ -34,7 +34,7 @@ def _look(video: Video, weights: str) -> _Shows:
         return _Shows(False, False, False)
     sizes = np.ptp(found.hands[..., :2], axis=2).max(axis=-1) * EXTRACTION_SIDE / min(video.shape[1:3])
     return _Shows(
-        body=np.isfinite(found.body[:, 0, 0]).mean() >= 1 / 2,
+        body=bool(np.isfinite(found.body[:, 0, 0]).mean() >= 1 / 2),
         legs=(found.body[:, KNEES, 1] < video.shape[1]).mean() >= 1 / 2,
         hands=(sizes >= SMALLEST_HAND).any(axis=1).mean() >= 1 / 4,
     )
@@ -59,7 +59,8 @@ def _for_videos(clips: Sequence[Inputs], weights: str) -> tuple[list[str], str]:
 
 def choose_streams(clips: Sequence[Inputs], weights: str = "") -> tuple[list[str], str]:
     """Some of `CANDIDATES`, and the reason. `weights` is a folder with MediaPipe's networks."""
-    streams, reasons = [], []
+    streams: list[str] = []
+    reasons = []
     if videos := [inputs for inputs in clips if "video" in inputs]:
         streams, reason = _for_videos(videos, weights)
         reasons.append(reason)

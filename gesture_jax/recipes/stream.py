@@ -53,8 +53,7 @@ class StreamSpec:
 
     def example(self, modalities: Modalities) -> jax.ShapeDtypeStruct:
         """The shape and type of one training input."""
-        shape = self.sampling.shape(modalities.content(self.modality))
-        return jax.ShapeDtypeStruct(shape, self.sampling.dtype)
+        return jax.ShapeDtypeStruct(self.sampler(modalities, (), None).shape, self.sampling.dtype)
 
     def variable_shapes(self, modalities: Modalities, classes: int) -> dict[str, Any]:
         """The shapes of the classifier's variables, found without computing any."""

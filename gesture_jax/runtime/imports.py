@@ -15,7 +15,7 @@ class SharedPackages:
         package = name.rpartition(".")[0]
         if package not in ("configs", "data_builders"):
             return None
-        return PathFinder.find_spec(name, [str(Path(root, package)) for root in (SHIPPED, *sys.path)])
+        return PathFinder.find_spec(name, [str(Path(root, package)) for root in (str(SHIPPED), *sys.path)])
 
 
 def search_current_folder_last() -> None:

@@ -64,7 +64,7 @@ def _usage(manifest: Manifest, name: str) -> dict[str, Any]:
         "modality": stream.modality,
         "settings": manifest.modalities.producer(stream.modality).settings,
         "sampling": asdict(stream.sampling),
-        **stream.sampling.describe(sampler.content),
+        **sampler.sampling.describe(sampler.content),
     }
     return {
         "network": stream.network,

@@ -23,7 +23,7 @@ _HANDS = {"left_wrist": "left_wrist", **hand("left"), "right_wrist": "right_wris
 _BODY = {"nose": "nose", **pairs(mouth="nose", shoulder="nose", elbow="shoulder", forearm="elbow")}
 _FROM_BLAZEPOSE = [LAYOUTS["mediapipe33"].joints.index(name.replace("forearm", "wrist")) for name in _BODY]
 LEAST_FRAMES = 4  # with a hand; fewer are no gesture of the hands
-_AXES = np.float32([1, -1, 1]) / EXTRACTION_SIDE
+_AXES = np.array([1, -1, 1], np.float32) / EXTRACTION_SIDE
 
 HANDS = Layout.of("hands", **_HANDS)
 HOLISTIC = Layout.of("holistic", **_BODY, **_HANDS)
