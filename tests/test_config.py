@@ -114,4 +114,5 @@ def test_a_network_of_the_first_release_can_replace_the_best_one(network):
     settings = load_settings("utd_mhad:streams=pose,recipe=best", overrides)
     stream = settings.streams["pose"]
     assert (stream.network, stream.sampling.centring) == (network, 0.3)
-    assert stream.variable_shapes(settings.modalities, 5)["params"]["head"]["bias"].shape == (5,)
+    (layers,) = stream.variable_shapes(settings.modalities, 5)["params"].values()
+    assert layers["head"]["bias"].shape == (5,)

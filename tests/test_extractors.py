@@ -276,7 +276,8 @@ def test_the_lifter_learns_from_skeletons_with_gaps(tmp_path):
     gaps = joints.copy()
     gaps[0], gaps[3:5], gaps[6, 2] = np.nan, np.nan, np.nan
     np.save(tmp_path / "a.npy", gaps)
-    table = write(tmp_path / "a.csv", "skeleton,label\na.npy,wave")
+    np.save(tmp_path / "b.npy", joints)
+    table = write(tmp_path / "a.csv", "skeleton,label\na.npy,wave\nb.npy,clap")
     dataset = build(MyVideos, table, tmp_path, "skeleton")
     np.testing.assert_allclose(lifting._reader(dataset)("a.npy"), as_h36m(joints[1:], H36M), atol=1e-5)
     with pytest.raises(UserError, match="the layout has no head"):

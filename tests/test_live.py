@@ -195,7 +195,7 @@ def test_the_person_observer_sees_the_gesture_and_gives_the_stored_pose():
 
 
 def test_a_sign_is_one_window_with_the_hands_that_a_clip_gives(shared):
-    sign = read_video(shared / "wlasl100/accident/00634.mp4", 480)
+    sign = read_video(shared / "wlasl100/accident/00626.mp4", 480)
     observer, windows = PersonObserver("", pose_only=False, hands=True), []
     moments = observer.moments((index / 30, frame) for index, frame in enumerate(sign))
     assert (
