@@ -1,10 +1,12 @@
 """Training from Python, and the defaults that a user's own clips get."""
 
+from dataclasses import asdict, replace
 from functools import partial
 
 import flax.linen as nn
 import numpy as np
 import pytest
+from flax.traverse_util import flatten_dict
 
 import gesture_jax as gj
 from data_builders.synthetic import Synthetic
@@ -176,6 +178,15 @@ def test_the_size_follows_the_amount_of_data(clips, backend, network, monkeypatc
     settings = load_settings("my_videos:streams=pose", {"streams.pose.dropout": "0.123"})
     stream = fitting.fit_settings(settings, [gj.Clip("id", "a")] * clips).streams["pose"]
     assert (stream.network, stream.dropout) == (network, 0.123)
+
+
+def test_a_directory_of_the_first_release_keeps_its_own_defaults():
+    old = load_settings("utd_mhad:streams=skeleton_tcn,recipe=best,size=small").streams["skeleton_tcn"]
+    stored = flatten_dict({"streams": {"skeleton": asdict(old)}}, sep=".")
+    del stored["streams.skeleton.train.min_steps_at"]
+    settings = load_settings("utd_mhad:streams=skeleton,recipe=best", {"streams.skeleton.dropout": "0.1"})
+    fitted = fitting.fit_settings(settings, [], {"format_version": 1, "settings": stored})
+    assert fitted.streams["skeleton"] == replace(old, dropout=0.1)
 
 
 def test_the_rate_suits_the_start_unless_it_is_set():

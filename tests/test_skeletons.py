@@ -135,6 +135,13 @@ def test_a_gap_keeps_its_time_and_empty_ends_are_cut(sampling):
         assert not view[2:5].any() and view[shown, :, 3].all()
 
 
+def test_a_tracker_may_drop_two_frames_in_three():
+    clip = np.float32(np.arange(10)[:, None, None] + joint_frames(1, 3))
+    sparse = np.where(np.arange(10)[:, None, None] % 3, np.nan, clip)
+    whole, bridged = (Motion(frames=8).views(each, Keypoints(ARM), False) for each in (clip, sparse))
+    np.testing.assert_allclose(bridged, whole, atol=1e-4)
+
+
 def test_hands_are_placed_by_the_body_whichever_are_seen():
     clip = np.random.default_rng(0).normal(size=(8, len(HOLISTIC.joints), 3)).astype(np.float32)
     left = np.array(HOLISTIC.roots) == HOLISTIC.joints.index("left_wrist")

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -22,6 +23,8 @@ from gesture_jax.runtime import hosts
 log = logging.getLogger(__name__)
 
 LARGE = 10_000  # training clips, from which size=auto takes the full size on an accelerator
+
+_AFFECTS_TRAINING = re.compile(r"streams\.\w+\.(sampling|train)\.(?!passes|remat)\w+")
 
 Flat = dict[str, Any]  # settings by their dotted keys
 
@@ -81,11 +84,10 @@ def _rebased(settings: Settings, other: Flat) -> Settings:
     A directory of format 1 goes on this way with the defaults of the release that made it.
     """
     values, defaults = _flat(asdict(settings)), _defaults(settings, settings.defaults.size)
-    for name in settings.streams:
-        group = f"streams.{name}.sampling."
-        if other.get(f"{group}kind", values[f"{group}kind"]) != values[f"{group}kind"]:
-            values = {
-                key: value for key, value in values.items() if not key.startswith(group) or key in other
-            }
-    untouched = (key for key in other if key in defaults and values.get(key) == defaults[key])
-    return Settings.parse(unflatten_dict(values | {key: other[key] for key in untouched}, sep="."))
+    changed = {key: value for key, value in values.items() if key not in defaults or value != defaults[key]}
+    # A setting that `other` lacks did not exist yet, and takes the value at which it does nothing.
+    known = {
+        key: value for key, value in values.items() if key in other or not _AFFECTS_TRAINING.fullmatch(key)
+    }
+    taken = {key: value for key, value in other.items() if key in defaults}
+    return Settings.parse(unflatten_dict(known | taken | changed, sep="."))

@@ -97,7 +97,7 @@ class Motion(Track):
         return self.test_views, *self.shape(content)
 
     def draft(self, frames: Frames, content: Keypoints, mirror: bool, rng: np.random.Generator) -> Any:
-        clip = content.read(frames)
+        clip = joints.bridge(content.read(frames))
         return _MotionDraft(
             clip,
             mirror,

@@ -37,6 +37,17 @@ def fill_gaps(joints: Joints) -> Joints:
     return filled
 
 
+def bridge(joints: np.ndarray) -> np.ndarray:
+    """Interpolates each joint over gaps of one or two frames, as blur or a slow tracker leaves them."""
+    if not np.isnan(joints).any():
+        return joints
+    bridged = joints.copy()
+    for before, after in ((1, 1), (1, 2), (2, 1)):
+        inner, span = bridged[before:-after], before + after
+        np.copyto(inner, (after * joints[:-span] + before * joints[span:]) / span, where=np.isnan(inner))
+    return bridged
+
+
 def interpolate(clips: Sequence[Joints], positions: Float[np.ndarray, "clips time"]) -> JointBatch:
     joined = np.concatenate(clips, dtype=np.float32)
     starts = np.cumsum([0, *map(len, clips[:-1])])[:, None]
