@@ -1,11 +1,12 @@
-"""Build, train, score, fuse and report, in that order. Each stage goes on from what it finds on disk."""
+"""The experiment that trains streams: it trains, scores, fuses and reports."""
 
 import json
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,10 +14,10 @@ from gesture_jax.data.dataset import Dataset, Listing
 from gesture_jax.data.protocols import Fold
 from gesture_jax.errors import UserError
 from gesture_jax.evaluation.fusion import Fusions
+from gesture_jax.experiment import runner
 from gesture_jax.experiment import workdir as workdirs
 from gesture_jax.experiment.fitting import fit_settings
 from gesture_jax.experiment.folds import model_parts, planned_units, run_folds, stacked_scores
-from gesture_jax.experiment.outputs import are_current, mark_current
 from gesture_jax.experiment.overview import data_notes, overview
 from gesture_jax.experiment.results import Evaluation
 from gesture_jax.experiment.settings import Settings
@@ -28,43 +29,59 @@ from gesture_jax.inference.saved_model import save_model
 from gesture_jax.runtime import hosts
 from gesture_jax.runtime.paths import write_text
 from gesture_jax.training.progress import one_bar, read_history
-from gesture_jax.training.sharding import make_mesh
 
 log = logging.getLogger(__name__)
 
-Build = Callable[[Settings, Listing], Dataset]
+Build = Callable[[Settings, Listing | None], Dataset]
 
 
-@contextmanager
-def _open(
-    settings: Settings, workdir: str | Path, build: Build, listing: Listing | None = None
-) -> Iterator[tuple[Context, Split]]:
-    folder = workdirs.locate(workdir)
-    record, mesh = hosts.from_first(lambda: workdirs.read_record(folder)), make_mesh(settings.fsdp)
-    listing = listing or settings.data.list_clips()
-    settings = fit_settings(settings, listing.clips, record)
-    hosts.from_first(lambda: workdirs.check(folder, settings) if record else check_networks(settings))
-    dataset = build(settings, listing)
-    with workdirs.claim(folder, settings, dataset, Split.of(dataset, make_folds(settings, dataset))) as split:
-        yield Context(settings, dataset, split.classes, mesh, folder), split
+@dataclass(frozen=True)
+class _Streams(runner.Experiment):
+    settings: Settings
+    build_dataset: Build
+    listing: Listing | None = None
+
+    @property
+    def outputs(self) -> Sequence[str]:
+        return workdirs.OUTPUTS
+
+    @property
+    def deciding(self) -> Settings:
+        return self.settings
+
+    def fitted(self, record: dict[str, Any] | None) -> Self:
+        listing = self.listing or self.settings.data.list_clips()
+        return replace(self, settings=fit_settings(self.settings, listing.clips, record), listing=listing)
+
+    def check_networks(self) -> None:
+        check_networks(self.settings)
+
+    def build(self) -> tuple[Dataset, Split]:
+        dataset = self.build_dataset(self.settings, self.listing)
+        return dataset, Split.of(dataset, make_folds(self.settings, dataset))
+
+    def context(self, workspace: runner.Workspace) -> Context:
+        workdir, mesh, dataset, split = workspace
+        return Context(self.settings, dataset, split.classes, mesh, workdir)
+
+    def complete(self, workspace: runner.Workspace) -> None:
+        context = self.context(workspace)
+        _announce(context, workspace.split)
+        _run(context, workspace.split)
 
 
 @contextmanager
 def open_experiment(
     settings: Settings, workdir: str | Path, build: Build = Settings.build, listing: Listing | None = None
 ) -> Iterator[tuple[Context, Sequence[Fold]]]:
-    """Checks the settings, builds the dataset, and holds the work directory."""
-    with _open(settings, workdir, build, listing) as (context, split):
-        yield context, split.folds
+    """For a caller that trains only some of a run's networks, as a sweep does."""
+    with runner.opened(_Streams(settings, build, listing), workdir) as (experiment, workspace):
+        yield experiment.context(workspace), workspace.split.folds
 
 
 def run_experiment(settings: Settings, workdir: str | Path, build: Build = Settings.build) -> dict[str, Any]:
     """Runs whatever is left to do, and returns the content of `results.json`. All hosts call it together."""
-    with _open(settings, workdir, build) as (context, split):
-        if not hosts.from_first(lambda: are_current(context.workdir, workdirs.OUTPUTS, context.dataset)):
-            _announce(context, split)
-            _run(context, split)
-        return hosts.from_first(lambda: json.loads((context.workdir / "results.json").read_bytes()))
+    return runner.run(_Streams(settings, build), workdir)
 
 
 def _announce(context: Context, split: Split) -> None:
@@ -86,7 +103,6 @@ def _run(context: Context, split: Split) -> None:
     if hosts.is_first():
         train_clips = len(next(iter(units.values())).clips)
         _write_results(Evaluation(context, runs, split, train_clips, bool(fusions.losses)), unlabelled)
-        mark_current(context.workdir, workdirs.OUTPUTS, context.dataset)
 
 
 def make_folds(settings: Settings, dataset: Dataset) -> list[Fold]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import optax
 from einops import rearrange
 
+from gesture_jax.models.classifier import Classifier
 from gesture_jax.training.schedule import PLATEAU_CHECKS, rate_factor
 
 Batch = Mapping[str, Any]
@@ -58,20 +59,26 @@ class Classification:
         }
 
 
-def dropout_rate(model: nn.Module) -> float:
-    """The `dropout` field of a model, or of the `network` that it wraps."""
-    return dropout_rate(model.network) if hasattr(model, "network") else getattr(model, "dropout", 0.0)
+def _has_dropout(model: nn.Module) -> bool:
+    return any(field.name == "dropout" for field in fields(model))
+
+
+def dropout_rate(model: Any) -> float:
+    """The `dropout` field of a model, or of the network in a `Classifier`."""
+    if isinstance(model, Classifier):
+        return dropout_rate(model.network)
+    return model.dropout if _has_dropout(model) else 0.0
 
 
 def with_dropout(model: nn.Module, rate: Any) -> nn.Module:
-    if hasattr(model, "network"):
+    if isinstance(model, Classifier):
         return model.clone(network=with_dropout(model.network, rate))
-    return model.clone(dropout=rate) if hasattr(model, "dropout") else model
+    return model.clone(dropout=rate) if _has_dropout(model) else model
 
 
 def _rematerialising(model: nn.Module) -> AbstractContextManager[None]:
     """Has each block, a direct submodule of the network, keep only its inputs for the backward pass."""
-    depth, entered = 1 + hasattr(model, "network"), set()
+    depth, entered = 1 + isinstance(model, Classifier), set()
 
     def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
         path = context.module.path if context.method_name == "__call__" else ()

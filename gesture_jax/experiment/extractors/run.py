@@ -1,9 +1,9 @@
-"""Build the labels, train, score and report. Each stage goes on from what it finds on disk."""
+"""The experiment that trains one extractor network: it trains, scores and reports."""
 
 import json
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,9 @@ from gesture_jax.data.dataset import Dataset
 from gesture_jax.data.loader import random_batches
 from gesture_jax.data.protocols import Fold, split_validation
 from gesture_jax.errors import UserError
-from gesture_jax.experiment import workdir as workdirs
+from gesture_jax.experiment import runner
 from gesture_jax.experiment.extractors.settings import ExtractorSettings
 from gesture_jax.experiment.extractors.task import Assessment
-from gesture_jax.experiment.outputs import are_current, mark_current
 from gesture_jax.experiment.overview import data_notes
 from gesture_jax.experiment.split import Split
 from gesture_jax.modalities.learned.files import file_name
@@ -26,42 +25,49 @@ from gesture_jax.runtime import hosts
 from gesture_jax.runtime.paths import write_text
 from gesture_jax.training.loop import Training, Variables
 from gesture_jax.training.progress import read_history
-from gesture_jax.training.sharding import local_rows, make_mesh
+from gesture_jax.training.sharding import local_rows
 from gesture_jax.training.step import Batch
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class _Extractor(runner.Experiment):
+    settings: ExtractorSettings
+
+    @property
+    def outputs(self) -> Sequence[str]:
+        return f"model/{file_name(self.settings.extractor.model)}", "report.html", "results.json"
+
+    @property
+    def deciding(self) -> dict[str, Any]:
+        return self.settings.deciding
+
+    def check_networks(self) -> None:
+        self.settings.extractor.start(self.settings.extractor.design.shapes())
+
+    def build(self) -> tuple[Dataset, Split]:
+        dataset = self.settings.build()
+        return dataset, replace(Split.of(dataset, [_fold(self.settings, dataset)]), classes=())
+
+    def complete(self, workspace: runner.Workspace) -> None:
+        (workdir, mesh, dataset, split), settings = workspace, self.settings
+        task, fold = settings.extractor, split.folds[0]
+        log.info("%s on %d clips, on %d device(s)", task.network, len(fold.train), mesh.size)
+        for note in data_notes(dataset, None):
+            log.warning("Note: %s", note)
+        training = _training(settings, dataset, [clip.id for clip in fold.train], mesh)
+        variables = training.weights(_folder(workdir, settings), task.model)
+        hosts.from_first(lambda: _finish(settings, dataset, fold, variables, workdir))
+
+
 def run_extractor(settings: ExtractorSettings, workdir: str | Path) -> dict[str, Any]:
     """Runs whatever is left to do, and returns the content of `results.json`. All hosts call it together."""
-    workdir, task = workdirs.locate(workdir), settings.extractor
-    hosts.from_first(lambda: _check(workdir, settings))
-    mesh = make_mesh(settings.fsdp)
-    dataset = settings.build()
-    split = replace(Split.of(dataset, [_fold(settings, dataset)]), classes=())
-    outputs = (f"model/{file_name(task.model)}", "report.html", "results.json")
-    with workdirs.claim(workdir, settings.deciding, dataset, split, outputs) as split:
-        if not hosts.from_first(lambda: are_current(workdir, outputs, dataset)):
-            fold = split.folds[0]
-            log.info("%s on %d clips, on %d device(s)", task.network, len(fold.train), mesh.size)
-            for note in data_notes(dataset, None):
-                log.warning("Note: %s", note)
-            training = _training(settings, dataset, [clip.id for clip in fold.train], mesh)
-            variables = training.weights(_folder(workdir, settings), task.model)
-            hosts.from_first(lambda: _finish(settings, dataset, fold, variables, workdir))
-            hosts.from_first(lambda: mark_current(workdir, outputs, dataset))
-    return hosts.from_first(lambda: json.loads((workdir / "results.json").read_bytes()))
+    return runner.run(_Extractor(settings), workdir)
 
 
 def _folder(workdir: Path, settings: ExtractorSettings) -> Path:
     return workdir / "streams" / settings.extractor.model
-
-
-def _check(workdir: Path, settings: ExtractorSettings) -> None:
-    """Tries the starting weights of a new run before the labels are built, which may take hours."""
-    workdirs.check(workdir, settings.deciding)
-    if not (workdir / workdirs.RECORD).exists():
-        settings.extractor.start(settings.extractor.design.shapes())
 
 
 def _fold(settings: ExtractorSettings, dataset: Dataset) -> Fold:
