@@ -248,7 +248,7 @@ def test_a_disk_error_leaves_its_trial_to_be_resumed(tmp_path, monkeypatch, erro
     run = mock.Mock(**{"finish.side_effect": error})
     monkeypatch.setattr("gesture_jax.tuning.trial.TrialRun", lambda *_: run)
     with pytest.raises(type(error)):
-        worker._trial(worker.Mailbox(tmp_path, 0), mock.Mock(), 0)
+        worker._trial(worker.Mailbox(tmp_path, 0), mock.Mock(job=SweepSpec("", {}, "")), 0)
     assert run.fail.called == failed
 
 
