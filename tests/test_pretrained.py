@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 from gesture_jax.errors import UserError
 from gesture_jax.models.pretrained import load_pretrained, transfer
+from gesture_jax.models.pretrained.checkpoint import read_checkpoint
 from gesture_jax.models.registry import NETWORKS
 
 INCEPTION, RESNET18 = "timm/inception_v3.tv_in1k", "timm/resnet18.a1_in1k"
@@ -229,15 +230,27 @@ def test_an_unusable_file_is_explained(tmp_path, name, content, message):
         load_pretrained(str(tmp_path / name), "c3d", {})
 
 
-def test_pickled_code_is_not_run(torch, tmp_path):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_pickled_code_is_not_run(torch, tmp_path, zipped):
     class Marker:
         def __reduce__(self):
             return open, (str(tmp_path / "ran"), "w")
 
-    torch.save({"conv1.weight": Marker()}, tmp_path / "code.pth")
+    torch.save({"conv1.weight": Marker()}, tmp_path / "code.pth", _use_new_zipfile_serialization=zipped)
     with pytest.raises(UserError, match="pickled code"):
         load_pretrained(str(tmp_path / "code.pth"), "c3d", {})
     assert not (tmp_path / "ran").exists()
+
+
+def test_an_old_torch_file_gives_its_views_and_is_refused_if_cut(torch, tmp_path):
+    whole, path = torch.arange(12.0).reshape(3, 4), tmp_path / "old.pth"
+    state = {"turned": whole.T, "part": torch.nn.Parameter(whole[1:, 2]), "count": torch.tensor(7)}
+    torch.save({"epoch": 3, "state_dict": state}, path, _use_new_zipfile_serialization=False)
+    read = {name: array.tolist() for name, array in read_checkpoint(str(path)).tensors.items()}
+    assert read == {name: tensor.tolist() for name, tensor in state.items()}
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(UserError, match="damaged"):
+        read_checkpoint(str(path))
 
 
 def test_a_torch_file_without_torch_says_what_to_install(tmp_path, monkeypatch):

@@ -40,7 +40,8 @@ def _silence_failed_checkpoints() -> None:
 
     It then abandons its other writes, and each of those prints a traceback.
     """
-    logging.getLogger("absl").addFilter(lambda log: not out_of_space(f"{log.getMessage()} {log.exc_info}"))
+    for name in ("absl", "asyncio"):
+        logging.getLogger(name).addFilter(lambda log: not out_of_space(f"{log.getMessage()} {log.exc_info}"))
     report = sys.unraisablehook
     sys.unraisablehook = lambda event: str(event.exc_value) == "Event loop is closed" or report(event)
 

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 LARGE = 10_000  # training clips, from which size=auto takes the full size on an accelerator
 
-_AFFECTS_TRAINING = re.compile(r"streams\.\w+\.(sampling|train)\.(?!passes|remat)\w+")
+_TRAINING = re.compile(r"streams\.\w+\.(sampling|train)\.(?!passes|remat)\w+")
 
 Flat = dict[str, Any]  # settings by their dotted keys
 
@@ -86,8 +86,10 @@ def _rebased(settings: Settings, other: Flat) -> Settings:
     values, defaults = _flat(asdict(settings)), _defaults(settings, settings.defaults.size)
     changed = {key: value for key, value in values.items() if key not in defaults or value != defaults[key]}
     # A setting that `other` lacks did not exist yet, and takes the value at which it does nothing.
-    known = {
-        key: value for key, value in values.items() if key in other or not _AFFECTS_TRAINING.fullmatch(key)
+    recorded = tuple(f"streams.{name}." for name in settings.streams if f"streams.{name}.network" in other)
+    newer = {
+        key for key in values.keys() - other.keys() if key.startswith(recorded) and _TRAINING.fullmatch(key)
     }
+    known = {key: value for key, value in values.items() if key not in newer}
     taken = {key: value for key, value in other.items() if key in defaults}
     return Settings.parse(unflatten_dict(known | taken | changed, sep="."))

@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ import numpy as np
 import safetensors
 
 from gesture_jax.errors import UserError
+from gesture_jax.models.pretrained.legacy import is_legacy, read_legacy
 
 TORCH_SUFFIXES = (".pth", ".pt", ".pickle", ".bin", ".tar")
 
@@ -72,7 +75,21 @@ def read_safetensors(path: Path, skip: tuple[str, ...] = ()) -> dict[str, np.nda
         raise UserError(f"Cannot read {path} ({_first_line(error)}). Download it again.") from error
 
 
+@contextmanager
+def _unpickling(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a damaged pickle can raise anything
+        raise UserError(
+            f"Cannot read {path}: it is damaged, or it needs pickled code, which is never run here. "
+            "Download it again, or have its state_dict() saved alone."
+        ) from error
+
+
 def _read_torch(path: Path) -> dict[str, np.ndarray]:
+    if is_legacy(path):
+        with _unpickling(path):
+            return read_legacy(path)
     try:
         import torch
     except ImportError as error:
@@ -80,14 +97,8 @@ def _read_torch(path: Path) -> dict[str, np.ndarray]:
             f"Reading {path} needs PyTorch. Run `pip install torch`, or give a .safetensors file."
         ) from error
 
-    try:
+    with _unpickling(path):
         state = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # a damaged pickle can raise anything
-        raise UserError(
-            f"Cannot read {path}: it is damaged, or it needs pickled code, which is never run here. "
-            "Download it again, or have its state_dict() saved alone."
-        ) from error
-
     if isinstance(state, dict):
         state = state.get("state_dict", state)  # a training checkpoint holds the optimiser too
     if not isinstance(state, dict):
